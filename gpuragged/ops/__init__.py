@@ -1,0 +1,1 @@
+"""Each public operation, written once on the primitives, by topic."""
