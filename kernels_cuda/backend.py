@@ -1,0 +1,136 @@
+"""The primitives on one CUDA device."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+from collections.abc import Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpuragged.backend import Array, Rows, Runs, Summary
+from gpuragged.memory import refuse
+
+if TYPE_CHECKING:
+    from gpuragged.rows.program import Program
+
+_ALREADY_CURRENT = contextlib.nullcontext()
+_ALWAYS_FITS = 2**28  # bytes; below this the device is not asked for its size
+
+
+class CudaBackend:
+    """Implements `gpuragged.backend.Backend`. CuPy is imported when a device is first needed."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.device = f"cuda:{number}"
+
+    @functools.cached_property
+    def xp(self) -> ModuleType:
+        import cupy
+
+        return cupy
+
+    def active(self) -> contextlib.AbstractContextManager[Any]:
+        cuda = self.xp.cuda
+        return _ALREADY_CURRENT if cuda.runtime.getDevice() == self.number else cuda.Device(self.number)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+        size = math.prod(shape) * dtype.itemsize
+        with self.active():
+            # Asked for too much, CuPy first empties its pool, and past 2**63 bytes its size wraps.
+            if size > _ALWAYS_FITS and size > self.xp.cuda.runtime.memGetInfo()[1]:
+                raise refuse(shape, dtype)
+            try:
+                return self.xp.empty(shape, dtype)
+            except MemoryError as error:
+                raise refuse(shape, dtype) from error
+
+    def scan_lengths(self, lengths: Array, splits: Array) -> Summary:
+        from gpuragged.kernels_cuda import partition
+
+        with self.active():
+            return partition.scan_lengths(self, lengths, splits)
+
+    def inspect_splits(self, splits: Array) -> Summary:
+        from gpuragged.kernels_cuda import partition
+
+        with self.active():
+            return partition.inspect_splits(self, splits)
+
+    def splits_from_row_ids(self, row_ids: Array, splits: Array) -> None:
+        from gpuragged.kernels_cuda import partition
+
+        with self.active():
+            partition.splits_from_row_ids(self, row_ids, splits)
+
+    def first_difference(self, left: Array, right: Array) -> int:
+        from gpuragged.kernels_cuda import partition
+
+        with self.active():
+            return partition.first_difference(self, left, right)
+
+    def run_rows(
+        self,
+        program: Program,
+        rows: Rows,
+        width: int,
+        arrays: Sequence[Array],
+        scalars: Sequence[np.generic],
+        outputs: Sequence[Array],
+    ) -> Sequence[int]:
+        from gpuragged.kernels_cuda import schedule
+
+        with self.active():
+            return schedule.run_rows(self, program, rows, width, arrays, scalars, outputs)
+
+    def render_rows(self, program: Program) -> str:
+        from gpuragged.kernels_cuda import render
+
+        return render.render(program)
+
+    def move_runs(
+        self, parts: Sequence[Runs], target: Rows, out: Array, fill: Array | None = None, left: bool = False
+    ) -> None:
+        from gpuragged.kernels_cuda import move
+
+        with self.active():
+            move.move_runs(self, parts, target, out, fill, left)
+
+    def compact(self, flags: Array, sources: Sequence[Array | None], count: int | None = None) -> list[Array]:
+        from gpuragged.kernels_cuda import compact
+
+        with self.active():
+            return compact.compact(self, flags, sources, count)
+
+    def reduce_columns(
+        self,
+        combiner: str,
+        values: Array,
+        starts: Array,
+        stops: Array,
+        groups: Rows,
+        target: Rows,
+        out: Array,
+    ) -> None:
+        from gpuragged.kernels_cuda import columns
+
+        with self.active():
+            columns.reduce_columns(self, combiner, values, starts, stops, groups, target, out)
+
+    def sort_rows(
+        self,
+        values: Array,
+        rows: Rows,
+        descending: bool,
+        target: Rows,
+        keys: Array | None,
+        indices: Array | None,
+    ) -> None:
+        from gpuragged.kernels_cuda import sort
+
+        with self.active():
+            sort.sort_rows(self, values, rows, descending, target, keys, indices)
