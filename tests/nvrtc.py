@@ -47,7 +47,8 @@ def compile_kernel(source, name, arch="sm_80", options=("--std=c++17",)):
         nvrtc.nvrtcDestroyProgram(program)
     usage = re.search(
         rf"Function properties for {re.escape(name)}\n"
-        r".*?(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads.*?Used (\d+) registers",
+        r".*?(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads"
+        r".*?Used (\d+) registers",
         log,
         re.DOTALL,
     )

@@ -75,25 +75,26 @@ def unwrap(value):
     return value._memory if isinstance(value, ndarray) else value
 
 
+def _wrap(result, inputs):
+    if isinstance(result, (list, tuple)):
+        return (list if isinstance(result, list) else tuple)(_wrap(item, inputs) for item in result)
+    for array in inputs:
+        if result is array._memory:
+            return array
+    if machine.allocation_of(result):
+        return view_of(result)  # making a view runs nothing, so any device will do
+    require_current_device(inputs)
+    return None if result is None else upload(result)
+
+
 def compute(function, /, *args, **kwargs):
     """Apply a NumPy function to device arrays. Results are device arrays, never scalars."""
     inputs = find_arrays([args, list(kwargs.values())])
-
-    def wrap(result):
-        if isinstance(result, (list, tuple)):
-            return (list if isinstance(result, list) else tuple)(map(wrap, result))
-        for array in inputs:
-            if result is array._memory:
-                return array
-        if machine.allocation_of(result):
-            return view_of(result)  # making a view runs nothing, so any device will do
-        require_current_device(inputs)
-        return None if result is None else upload(result)
-
     if kwargs.get("out") is not None:
         require_current_device(inputs)
     with np.errstate(all="ignore"):
-        return wrap(function(*unwrap(args), **{name: unwrap(value) for name, value in kwargs.items()}))
+        result = function(*unwrap(args), **{name: unwrap(value) for name, value in kwargs.items()})
+    return _wrap(result, inputs)
 
 
 def operand(value):

@@ -20,7 +20,7 @@ COMMON_FLAGS = ["-std=c++17", "-shared", "-fPIC", "-pipe", "-fno-exceptions", "-
 COMMON_FLAGS += ["-fsigned-char", "-ffp-contract=off", "-fno-math-errno"]
 RUNTIME_FLAGS = ["-O2", "-fwrapv", "-fno-semantic-interposition", "-Wl,-Bsymbolic-functions"]
 KERNEL_FLAGS = [
-    "-Og",
+    "-O0",  # the quickest to compile, and no faulty access is optimised away
     "-g1",
     "-gdwarf-4",
     "-nostdinc",
@@ -36,6 +36,12 @@ KERNEL_FLAGS = [
     "--param=tsan-instrument-func-entry-exit=0",
 ]
 
+WRAPPER = """#include <cuda_builtins.h>
+#line 1 "kernel.cu"
+{body}
+#line 1 "export"
+EMU_EXPORT({name})
+"""
 ALIGNMENT = r"(?:(?:__align__|alignas)\s*\((?:[^()]|\([^()]*\))*\)\s*)?"
 DYNAMIC_SHARED = re.compile(rf"extern\s+{ALIGNMENT}__shared__\s+{ALIGNMENT}([^;]+?)\s*\b(\w+)\s*\[\s*\]\s*;")
 
@@ -56,7 +62,7 @@ def load_kernel(kernel):
     """Return the library that exports `kernel` as `emu_kernel`."""
     _log(kernel)
     body = DYNAMIC_SHARED.sub(r"\1* const \2 = reinterpret_cast<\1*>(emu_dynamic_shared);", kernel.source)
-    source = f'#include <cuda_builtins.h>\n#line 1 "kernel.cu"\n{body}\n#line 1 "export"\nEMU_EXPORT({kernel.name})\n'
+    source = WRAPPER.format(body=body, name=kernel.name)
     defines = [option for option in kernel.options if option.startswith("-D")]
     inputs = [f"-I{HERE / 'include'}", "-xc++", "-", "-xnone", load_runtime()._name]
     return ctypes.CDLL(_build([*KERNEL_FLAGS, *defines], inputs, source))

@@ -223,6 +223,7 @@ MODULES = {
     },
     "cupy.cuda.memory": {"OutOfMemoryError": machine.OutOfMemoryError},
     "cupy.cuda.driver": {"CUDADriverError": machine.real_cupy.cuda.driver.CUDADriverError},
+    "cupy.cuda.nvrtc": {"getVersion": lambda: (CUDA_VERSION // 1000, 0)},
     "cupy.cuda.runtime": {
         "CUDARuntimeError": machine.CUDARuntimeError,
         "deviceSynchronize": lambda: Device().synchronize(),

@@ -106,7 +106,7 @@ class Allocation:
     def __init__(self, device, nbytes):
         self.device = device
         self.nbytes = nbytes
-        # Views whose address was read as a number, as (address, bytes, item size). Kernels may be handed these.
+        # (address, bytes, item size) of each view whose `data.ptr` was read, and so may reach a kernel.
         self.exposed = set()
 
 
