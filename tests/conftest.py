@@ -47,7 +47,10 @@ def pytest_configure(config):
 
 def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
-        metafunc.parametrize("backend", metafunc.config.stash[BACKENDS])
+        left_out = "cpu" if "gpu" in metafunc.fixturenames else None
+        metafunc.parametrize(
+            "backend", [name for name in metafunc.config.stash[BACKENDS] if name != left_out]
+        )
 
 
 @pytest.fixture
@@ -55,6 +58,12 @@ def device(backend):
     """Run the test once on each back end, as "cpu" or "cuda:0". The `backend` fixture names which."""
     with cuda_emulator.plugged_in() if backend == "emulated" else contextlib.nullcontext():
         yield "cpu" if backend == "cpu" else "cuda:0"
+
+
+@pytest.fixture
+def gpu(device):
+    """As `device`, but only on the emulated or the real GPU."""
+    return device
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ COMMON_FLAGS += ["-fsigned-char", "-ffp-contract=off", "-fno-math-errno"]
 RUNTIME_FLAGS = ["-O2", "-fwrapv", "-fno-semantic-interposition", "-Wl,-Bsymbolic-functions"]
 KERNEL_FLAGS = [
     "-O0",  # the quickest to compile, and no faulty access is optimised away
+    "-fno-elide-constructors",  # or a struct passed by value would be read unchecked
     "-g1",
     "-gdwarf-4",
     "-nostdinc",
