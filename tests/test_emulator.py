@@ -1,5 +1,6 @@
 """The emulator can fail: each check catches a planted fault, and leaves correct kernels alone."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import cupy as cp
@@ -110,7 +111,7 @@ def test_whole_structs_are_checked(emulator, unlogged, statement):
     prelude = """struct Pair { int a, b; };
       __device__ Pair make(int x) { return {x, x}; }
       __device__ int use(Pair pair) { return pair.a; }"""
-    with pytest.raises(KernelError, match="thread 31: out-of-bounds"):
+    with pytest.raises(KernelError, match=f"(?s)thread 31: out-of-bounds.*{re.escape(statement)}"):
         run("Pair* pairs", statement, cp.zeros(31, np.int64), prelude=prelude)
 
 

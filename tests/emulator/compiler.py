@@ -17,7 +17,7 @@ HERE = Path(__file__).parent
 CACHE = Path(os.environ.get("GPURAGGED_EMULATOR_CACHE") or platformdirs.user_cache_dir("gpuragged-emulator"))
 
 COMMON_FLAGS = ["-std=c++17", "-shared", "-fPIC", "-pipe", "-fno-exceptions", "-fno-strict-aliasing"]
-COMMON_FLAGS += ["-fsigned-char", "-ffp-contract=off", "-fno-math-errno"]
+COMMON_FLAGS += ["-fsigned-char", "-ffp-contract=off", "-fno-math-errno", "-fno-omit-frame-pointer"]
 RUNTIME_FLAGS = ["-O2", "-fwrapv", "-fno-semantic-interposition", "-Wl,-Bsymbolic-functions"]
 KERNEL_FLAGS = [
     "-O0",  # the quickest to compile, and no faulty access is optimised away
@@ -75,11 +75,13 @@ def load_runtime():
     return ctypes.CDLL(_build(RUNTIME_FLAGS, sorted(HERE.glob("runtime/*.cpp"))))
 
 
-def source_line(library, offset):
-    """Return the line of the kernel's source that the code at `offset` came from, or 0."""
-    command = ["addr2line", "--inlines", "--exe", library._name, hex(offset)]
-    found = re.search(r"kernel\.cu:(\d+)", subprocess.run(command, capture_output=True, text=True).stdout)
-    return int(found[1]) if found else 0
+def source_lines(library, offsets):
+    """Return the lines of the kernel's source that the code at `offsets` came from."""
+    command = ["addr2line", "--inlines", "--exe", library._name]
+    places = subprocess.run(
+        command, input="\n".join(map(hex, offsets)), capture_output=True, text=True
+    ).stdout
+    return [int(line) for line in re.findall(r"kernel\.cu:(\d+)", places)]
 
 
 def _digest(*parts):

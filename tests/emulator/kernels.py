@@ -47,7 +47,7 @@ class Launch(ctypes.Structure):
         ("block", ctypes.c_uint * 3),
         ("dynamic_shared_bytes", ctypes.c_size_t),
         ("shared_limit", ctypes.c_size_t),
-        ("fault_offset", ctypes.c_size_t),
+        ("fault_calls", ctypes.c_size_t * 8),
         ("fault_line", ctypes.c_int),
         ("fault", ctypes.c_char * 512),
     )
@@ -133,10 +133,10 @@ class RawKernel:
         return value
 
     def _describe(self, launch):
-        message = f"{self.name}: {launch.fault.decode()}"
-        line = launch.fault_line or compiler.source_line(self._library, launch.fault_offset)
-        lines = self.code.splitlines()
-        return f"{message}\n  line {line}: {lines[line - 1].strip()}" if 0 < line <= len(lines) else message
+        numbers = [launch.fault_line, *compiler.source_lines(self._library, filter(None, launch.fault_calls))]
+        lines = dict(enumerate(self.code.splitlines(), 1))
+        quotes = [f"  line {number}: {lines[number].strip()}" for number in numbers if number in lines]
+        return "\n".join([f"{self.name}: {launch.fault.decode()}", *dict.fromkeys(quotes)])
 
 
 def _dimensions(sizes, what):

@@ -19,6 +19,15 @@ template <class T> constexpr Parameter parameter<T*>{1, kind<T>, sizeof(T)};
 template <class T> constexpr Parameter parameter<const T*> = parameter<T*>;
 template <> inline constexpr Parameter parameter<void*>{1, 'V', 1};
 
+void* copy_unchecked(void* to, const void* from, unsigned long bytes) asm("memmove");
+
+// Moves an argument to the thread's own stack, where checked code such as a copy constructor may read it.
+template <class T> EMU_UNCHECKED T load(const void* value) {
+  alignas(T) char bytes[sizeof(T)];
+  copy_unchecked(bytes, value, sizeof(T));
+  return *reinterpret_cast<T*>(bytes);
+}
+
 template <class Function> struct Entry;
 template <class... Arguments> struct Entry<void(Arguments...)> {
   static constexpr Parameter parameters[] = {parameter<Arguments>..., Parameter{}};
@@ -28,7 +37,7 @@ template <class... Arguments> struct Entry<void(Arguments...)> {
   };
   // Braces make the arguments evaluate from left to right.
   template <void (*kernel)(Arguments...)> EMU_UNCHECKED static void run(void** values) {
-    Call{kernel, *static_cast<Arguments*>(*values++)...};
+    Call{kernel, load<Arguments>(*values++)...};
   }
 };
 

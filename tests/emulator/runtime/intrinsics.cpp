@@ -10,7 +10,7 @@ int __syncthreads_or(int predicate, int line) { return block_barrier(predicate, 
 int __syncthreads_and(int predicate, int line) { return block_barrier(predicate, line).no == 0; }
 void __syncwarp(unsigned mask, int line) { warp_collective(WarpOp::sync, mask, 0, 0, 32, line); }
 void __threadfence() { publish_block(); }
-void __trap() { fail(EMU_CALLER, "__trap() was called"); }
+void __trap() { fail("__trap() was called"); }
 
 unsigned __ballot_sync(unsigned mask, int predicate, int line) {
   return warp_collective(WarpOp::ballot, mask, predicate != 0, 0, 32, line);
@@ -30,41 +30,41 @@ template <class T> static T from_word(Word word) {
   return value;
 }
 
-#define DEFINE_SHUFFLE(T, name, Operand, op)                                                \
-  T name(unsigned mask, T value, Operand operand, int width, int line) {                    \
+#define DEFINE_SHUFFLE(T, name, Operand, op) \
+  T name(unsigned mask, T value, Operand operand, int width, int line) { \
     return from_word<T>(warp_collective(WarpOp::op, mask, to_word(value), operand, width, line)); \
   }
-#define DEFINE_SHUFFLES(T)                                                      \
-  DEFINE_SHUFFLE(T, __shfl_sync, int, shuffle)                                  \
-  DEFINE_SHUFFLE(T, __shfl_up_sync, unsigned, shuffle_up)                       \
-  DEFINE_SHUFFLE(T, __shfl_down_sync, unsigned, shuffle_down)                   \
-  DEFINE_SHUFFLE(T, __shfl_xor_sync, int, shuffle_xor)                          \
-  unsigned __match_any_sync(unsigned mask, T value, int line) {                 \
-    return warp_collective(WarpOp::match, mask, to_word(value), 0, 32, line);   \
+#define DEFINE_SHUFFLES(T) \
+  DEFINE_SHUFFLE(T, __shfl_sync, int, shuffle) \
+  DEFINE_SHUFFLE(T, __shfl_up_sync, unsigned, shuffle_up) \
+  DEFINE_SHUFFLE(T, __shfl_down_sync, unsigned, shuffle_down) \
+  DEFINE_SHUFFLE(T, __shfl_xor_sync, int, shuffle_xor) \
+  unsigned __match_any_sync(unsigned mask, T value, int line) { \
+    return warp_collective(WarpOp::match, mask, to_word(value), 0, 32, line); \
   }
 EMU_FOR_WARP_TYPES(DEFINE_SHUFFLES)
 
 // Gives way first, so that threads reach their atomics in no fixed order.
-template <class T> static T begin_atomic(T* address, void* caller) {
-  if (Address(address) % sizeof(T)) fail(caller, "misaligned atomic");
+template <class T> static T begin_atomic(T* address) {
+  if (Address(address) % sizeof(T)) fail("misaligned atomic");
   yield();
-  check_access(Address(address), sizeof(T), Access::atomic, caller);
+  check_access(Address(address), sizeof(T), Access::atomic);
   return *address;
 }
 
-#define DEFINE_ATOMIC(name, T, result)           \
-  T name(T* address, T value) {                  \
-    T old = begin_atomic(address, EMU_CALLER);   \
-    *address = result;                           \
-    return old;                                  \
+#define DEFINE_ATOMIC(name, T, result) \
+  T name(T* address, T value) { \
+    T old = begin_atomic(address); \
+    *address = result; \
+    return old; \
   }
 EMU_FOR_ATOMICS(DEFINE_ATOMIC)
 
-#define DEFINE_CAS(T)                              \
-  T atomicCAS(T* address, T expected, T value) {   \
-    T old = begin_atomic(address, EMU_CALLER);     \
-    if (old == expected) *address = value;         \
-    return old;                                    \
+#define DEFINE_CAS(T) \
+  T atomicCAS(T* address, T expected, T value) { \
+    T old = begin_atomic(address); \
+    if (old == expected) *address = value; \
+    return old; \
   }
 EMU_FOR_CAS_TYPES(DEFINE_CAS)
 

@@ -39,7 +39,7 @@ struct Region {
   void allocate() {
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
     void* pages = mmap(nullptr, granules() * sizeof(History), PROT_READ | PROT_WRITE, flags, -1, 0);
-    if (pages == MAP_FAILED) fail(nullptr, "the emulator has no memory to watch %lu bytes", span.bytes);
+    if (pages == MAP_FAILED) fail("the emulator has no memory to watch %lu bytes", span.bytes);
     histories = static_cast<History*>(pages);
   }
 
@@ -63,7 +63,7 @@ std::vector<Region> regions;
 Span module_image;
 Word accesses_in_block;
 
-[[noreturn]] void fail_out_of_bounds(Address address, Address bytes, Access access, void* caller) {
+[[noreturn]] void fail_out_of_bounds(Address address, Address bytes, Access access) {
   const char* verb = access_names[int(access)];
   const Region* nearest = nullptr;
   Address least = 1ul << 36;
@@ -72,23 +72,23 @@ Word accesses_in_block;
     Address distance = address < start ? start - address : address + bytes - (start + region.span.bytes);
     if (start && distance < least) least = distance, nearest = &region;
   }
-  if (!nearest) fail(caller, "out-of-bounds %s of %lu bytes at address %#lx", verb, bytes, address);
+  if (!nearest) fail("out-of-bounds %s of %lu bytes at address %#lx", verb, bytes, address);
   long offset = address - nearest->span.start;
   if (nearest->shared)
-    fail(caller, "out-of-bounds %s of %lu bytes at byte %ld of %s shared memory (%lu bytes)", verb, bytes, offset,
+    fail("out-of-bounds %s of %lu bytes at byte %ld of %s shared memory (%lu bytes)", verb, bytes, offset,
          nearest->span.start == Address(emu_dynamic_shared) ? "dynamic" : "static", nearest->span.bytes);
-  fail(caller, "out-of-bounds %s of %lu bytes at byte %ld of argument %lu (%lu bytes)", verb, bytes, offset,
+  fail("out-of-bounds %s of %lu bytes at byte %ld of argument %lu (%lu bytes)", verb, bytes, offset,
        nearest->argument, nearest->span.bytes);
 }
 
-void check_order(Region& region, Address address, Address bytes, Access access, void* caller) {
+void check_order(Region& region, Address address, Address bytes, Access access) {
   Address offset = address - region.span.start;
   int shift = __builtin_ctzl(offset | bytes | 1ul << region.granule_shift);
   if (shift < region.granule_shift || !region.histories) region.refine(shift);
 
   auto require_ordered = [&](Moment earlier, const char* what) {
     if (!happened_before_now(earlier))
-      fail(caller, "race on %s memory: this %s is unordered with a %s by block %u thread %u",
+      fail("race on %s memory: this %s is unordered with a %s by block %u thread %u",
            region.shared ? "shared" : "global", access_names[int(access)], what, earlier.block, earlier.thread);
   };
   Moment moment = now();
@@ -106,7 +106,7 @@ void check_order(Region& region, Address address, Address bytes, Access access, 
     }
   }
   if (region.shared && access != Access::write && !initialised)
-    fail(caller, "%s of uninitialised shared memory", access_names[int(access)]);
+    fail("%s of uninitialised shared memory", access_names[int(access)]);
 }
 
 }  // namespace
@@ -131,37 +131,37 @@ void end_launch() {
   for (Region& region : regions) region.release();
 }
 
-void check_access(Address address, Address bytes, Access access, void* caller) {
-  if (++accesses_in_block > max_accesses_per_block) fail(caller, "no end in sight: is it waiting for another block?");
+void check_access(Address address, Address bytes, Access access) {
+  if (++accesses_in_block > max_accesses_per_block) fail("no end in sight: is it waiting for another block?");
   if (is_private(address) || !bytes) return;
   for (Region& region : regions)
-    if (region.holds(address, bytes)) return check_order(region, address, bytes, access, caller);
+    if (region.holds(address, bytes)) return check_order(region, address, bytes, access);
   if (address - module_image.start < module_image.bytes) return;  // __device__ and __constant__ variables
-  fail_out_of_bounds(address, bytes, access, caller);
+  fail_out_of_bounds(address, bytes, access);
 }
 
 extern "C" {
 
 void* emu_memcpy(void* to, const void* from, Address bytes) {
-  check_access(Address(from), bytes, Access::read, EMU_CALLER);
-  check_access(Address(to), bytes, Access::write, EMU_CALLER);
+  check_access(Address(from), bytes, Access::read);
+  check_access(Address(to), bytes, Access::write);
   return memmove(to, from, bytes);
 }
 
 void* emu_memset(void* to, int byte, Address bytes) {
-  check_access(Address(to), bytes, Access::write, EMU_CALLER);
+  check_access(Address(to), bytes, Access::write);
   return memset(to, byte, bytes);
 }
 
-#define ACCESS_HOOKS(bytes)                                                                              \
-  void __tsan_read##bytes(Address address) { check_access(address, bytes, Access::read, EMU_CALLER); }   \
-  void __tsan_write##bytes(Address address) { check_access(address, bytes, Access::write, EMU_CALLER); }
+#define ACCESS_HOOKS(bytes) \
+  void __tsan_read##bytes(Address address) { check_access(address, bytes, Access::read); } \
+  void __tsan_write##bytes(Address address) { check_access(address, bytes, Access::write); }
 ACCESS_HOOKS(1) ACCESS_HOOKS(2) ACCESS_HOOKS(4) ACCESS_HOOKS(8) ACCESS_HOOKS(16)
-void __tsan_read_range(Address address, Address bytes) { check_access(address, bytes, Access::read, EMU_CALLER); }
-void __tsan_write_range(Address address, Address bytes) { check_access(address, bytes, Access::write, EMU_CALLER); }
+void __tsan_read_range(Address address, Address bytes) { check_access(address, bytes, Access::read); }
+void __tsan_write_range(Address address, Address bytes) { check_access(address, bytes, Access::write); }
 void __tsan_init() {}
 
-#define UNDEFINED_HOOK(name, message) void __ubsan_handle_##name##_abort() { fail(EMU_CALLER, message); }
+#define UNDEFINED_HOOK(name, message) void __ubsan_handle_##name##_abort() { fail(message); }
 UNDEFINED_HOOK(type_mismatch_v1, "misaligned access")
 UNDEFINED_HOOK(out_of_bounds, "out-of-bounds index into a fixed-size array")
 UNDEFINED_HOOK(add_overflow, "signed overflow in +")

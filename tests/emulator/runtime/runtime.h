@@ -1,8 +1,6 @@
 // What the parts of the runtime share. It includes no libc header, so it can sit beside cuda_builtins.h.
 #pragma once
 
-#define EMU_CALLER __builtin_return_address(0)
-
 namespace emu {
 
 using Address = unsigned long;
@@ -27,7 +25,7 @@ void publish_block();
 Moment now();
 bool happened_before_now(Moment earlier);
 bool is_private(Address address);  // the running thread's stack, or its built-in indices
-[[noreturn]] void fail(void* caller, const char* format, ...) __attribute__((format(printf, 2, 3)));
+[[noreturn]] void fail(const char* format, ...) __attribute__((format(printf, 1, 2)));
 
 // memory.cpp
 
@@ -40,6 +38,6 @@ struct Module { Span image, static_shared; };
 void begin_launch(const Buffer* buffers, int count, Module module, Address dynamic_shared_bytes);
 void begin_block();
 void end_launch();
-void check_access(Address address, Address bytes, Access access, void* caller);
+void check_access(Address address, Address bytes, Access access);
 
 }  // namespace emu

@@ -19,6 +19,8 @@ extern "C" { Dim threadIdx, blockIdx, blockDim, gridDim; }
 
 namespace emu {
 
+constexpr int max_calls = 8;
+
 // Mirrored in kernels.py.
 struct Launch {
   const Kernel* kernel;
@@ -28,8 +30,8 @@ struct Launch {
   unsigned seed;
   Dim grid, block;
   Address dynamic_shared_bytes, shared_limit;
-  Address fault_offset;  // of the faulting call within the kernel's library, or 0
-  int fault_line;        // or 0
+  Address fault_calls[max_calls];  // the calls that led to the fault, as offsets in the kernel's library
+  int fault_line;                  // of a deadlock
   char fault[512];
 };
 
@@ -189,7 +191,7 @@ Votes block_barrier(bool vote, int line) {
   if (votes.yes + votes.no == thread_count) {
     for (int thread = 0; thread < thread_count; thread++) {
       if (fibers[thread].line != line)
-        fail(nullptr, "barrier divergence: __syncthreads on lines %d and %d", line, fibers[thread].line);
+        fail("barrier divergence: __syncthreads on lines %d and %d", line, fibers[thread].line);
       wake(thread);
     }
     outcome = std::exchange(votes, {});
@@ -201,8 +203,8 @@ Votes block_barrier(bool vote, int line) {
 
 Word warp_collective(WarpOp op, unsigned mask, Word value, int operand, int width, int line) {
   int lane = current % 32, first_thread = current - lane;
-  if (!(mask >> lane & 1)) fail(nullptr, "line %d: the calling lane is not in mask %08x", line, mask);
-  if (width < 1 || width > 32 || width & (width - 1)) fail(nullptr, "line %d: bad shuffle width %d", line, width);
+  if (!(mask >> lane & 1)) fail("line %d: the calling lane is not in mask %08x", line, mask);
+  if (width < 1 || width > 32 || width & (width - 1)) fail("line %d: bad shuffle width %d", line, width);
   Fiber& fiber = fibers[current];
   fiber.state = State::at_collective;
   fiber.line = line;
@@ -251,13 +253,20 @@ bool is_private(Address address) {
   return within(threadIdx) || within(blockIdx) || within(blockDim) || within(gridDim);
 }
 
-void fail(void* caller, const char* format, ...) {
+void fail(const char* format, ...) {
   int used = snprintf(launch->fault, sizeof launch->fault, "block %u thread %d: ", block, current);
   va_list arguments;
   va_start(arguments, format);
   vsnprintf(launch->fault + used, sizeof launch->fault - used, format, arguments);
   va_end(arguments);
-  if (caller) launch->fault_offset = Address(caller) - 1 - module.image.start;
+  // Each frame begins with the address of its caller's frame, then the address to return to.
+  auto* frame = static_cast<Address*>(__builtin_frame_address(0));
+  for (int count = 0; count < max_calls && is_private(Address(frame + 1));) {
+    Address offset = frame[1] - 1 - module.image.start;
+    if (offset < module.image.bytes) launch->fault_calls[count++] = offset;
+    if (frame[0] <= Address(frame)) break;
+    frame = reinterpret_cast<Address*>(frame[0]);
+  }
   park();
   __builtin_unreachable();
 }
