@@ -13,6 +13,7 @@ constexpr int PER_CHUNK = CHUNK_BYTES / UNIT;
 constexpr int IN_FLIGHT = 4;               // chunks for each thread
 constexpr int STRIDE = WARP * PER_CHUNK;   // units between them
 constexpr int BATCH = IN_FLIGHT * STRIDE;  // units that a warp moves at a time
+constexpr int ROUND = BATCH < 16 * WARP ? BATCH : 16 * WARP;  // and unit by unit, at a register each
 
 // A tile's units are numbered within its frame, which begins at the cache line that the tile does.
 constexpr int FRAME_UNITS = FRAME_BYTES / UNIT;
@@ -62,20 +63,20 @@ struct Sources {
     } else if (table) {
       const Part& part = table[row % part_count];
       visit(item, length, part.source, __ldg(part.starts + row / part_count));
+    } else if (part_count == 1) {
+      visit(item, length, parts[0].source, __ldg(parts[0].starts + row));
     } else {
-      i64 starts[MAX_PARTS], lengths[MAX_PARTS];
+      i64 starts[MAX_PARTS], stops[MAX_PARTS];
 #pragma unroll
       for (int k = 0; k < MAX_PARTS; k++) {
-        if (k >= part_count) break;
-        starts[k] = __ldg(parts[k].starts + row);
-        lengths[k] = k + 1 < part_count ? __ldg(parts[k].stops + row) - starts[k] : length;
-        length -= lengths[k];
+        starts[k] = k < part_count ? __ldg(parts[k].starts + row) : 0;
+        stops[k] = k < part_count ? __ldg(parts[k].stops + row) : 0;
       }
 #pragma unroll
       for (int k = 0; k < MAX_PARTS; k++) {
-        if (k >= part_count) break;
-        visit(item, lengths[k], parts[k].source, starts[k]);
-        item += lengths[k];
+        if (k == part_count) break;
+        visit(item, stops[k] - starts[k], parts[k].source, starts[k]);
+        item += stops[k] - starts[k];
       }
     }
   }
@@ -154,20 +155,31 @@ DEVICE Chunk load_unaligned(u64 address) {
   }
 }
 
+DEVICE Chunk without_first_unit(Chunk chunk) {
+  if constexpr (UNIT == 8) return {chunk.z, chunk.w, 0, 0};
+  auto shift = [](u32 low, u32 high) { return __funnelshift_rc(low, high, 8 * UNIT); };
+  return {shift(chunk.x, chunk.y), shift(chunk.y, chunk.z), shift(chunk.z, chunk.w), shift(chunk.w, 0)};
+}
+
 struct Tile {
-  Unit* frame;     // in the output
+  Chunk* frame;    // in the output
   int begin, end;  // in units
 
-  DEVICE void store_whole(int unit, Chunk chunk) const { *reinterpret_cast<Chunk*>(frame + unit) = chunk; }
+  DEVICE void store_whole(int unit, Chunk chunk) const { frame[u32(unit) / PER_CHUNK] = chunk; }
 
-  // The chunks at a tile's ends are shared with its neighbours.
   DEVICE void store_within(int unit, Chunk chunk) const {
-    if (unit >= begin && unit + PER_CHUNK <= end) return store_whole(unit, chunk);
-    if (unit + PER_CHUNK <= begin || unit >= end) return;
-    auto units = bit_cast<Vector<Unit, PER_CHUNK>>(chunk);
-#pragma unroll
-    for (int k = 0; k < PER_CHUNK; k++)
-      if (unit + k >= begin && unit + k < end) frame[unit + k] = units.at[k];
+    if (holds(unit, unit + PER_CHUNK)) store_whole(unit, chunk);
+    else if (PER_CHUNK > 1 && begin < unit + PER_CHUNK && unit < end) store_part(unit, chunk);
+  }
+
+  // The chunks at a tile's ends are shared with its neighbours. Rare, so compact rather than fast.
+  DEVICE void store_part(int first, Chunk chunk) const {
+#pragma unroll 1
+    for (int unit = first; unit < first + PER_CHUNK; unit++) {
+      Unit value = bit_cast<Vector<Unit, PER_CHUNK>>(chunk).at[0];
+      if (holds(unit, unit + 1)) reinterpret_cast<Unit*>(frame)[unit] = value;
+      chunk = without_first_unit(chunk);
+    }
   }
 
   // A batch that lies within one piece. `load(unit)` gives the chunk there.
@@ -180,27 +192,25 @@ struct Tile {
     for (int k = 0; k < IN_FLIGHT; k++) store_whole(unit + k * STRIDE, chunks[k]);
   }
 
-  // Any batch, with no branch on where pieces begin. `load(origin, unit)` gives one unit.
-  template <class Load> DEVICE void move_mixed(int batch, const Pieces& pieces, Load load) const {
-    constexpr int TOGETHER = UNIT < IN_FLIGHT ? UNIT : IN_FLIGHT;  // at most 16 loads, and so registers
-#pragma unroll 1
-    for (int first = batch; first < lesser(batch + BATCH, end); first += TOGETHER * STRIDE) {
-      Chunk chunks[TOGETHER];
+  // ROUND units of any pieces, with no branch on where those begin. `load(origin, unit)` gives one unit.
+  template <class Load> DEVICE void move_mixed(int round, const Pieces& pieces, Load load) const {
+    int first = round + lane_id() * PER_CHUNK;
+    Chunk chunks[ROUND / STRIDE];
 #pragma unroll
-      for (int k = 0; k < TOGETHER; k++) {
-        int unit = first + lane_id() * PER_CHUNK + k * STRIDE;
-        const u64* entry = pieces.origins + pieces.piece_of(unit);
-        u64 origin = *entry;
-        u32 heads = pieces.heads_from(unit);
-        chunks[k] = chunk_of([&](int within) {
-          if (within > 0 && heads >> within & 1) origin = *++entry;
-          return load(origin, unit + within);
-        });
-      }
-#pragma unroll
-      for (int k = 0; k < TOGETHER; k++) store_within(first + lane_id() * PER_CHUNK + k * STRIDE, chunks[k]);
+    for (int k = 0; k < ROUND / STRIDE; k++) {
+      int unit = first + k * STRIDE;
+      const u64* origin = pieces.origins + pieces.piece_of(unit);
+      u32 heads = pieces.heads_from(unit);
+      chunks[k] = chunk_of([&](int within) {
+        if (within > 0) origin += heads >> within & 1;
+        return load(*origin, i64(unit) + within);
+      });
     }
+#pragma unroll
+    for (int k = 0; k < ROUND / STRIDE; k++) store_within(first + k * STRIDE, chunks[k]);
   }
+
+  DEVICE bool holds(int low, int high) const { return begin <= low && high <= end; }
 };
 
 // `width` is an item's size in units. `step` may wrap, since it only ever scales an address.
@@ -229,7 +239,7 @@ move_runs(void* out, const i64* splits, i64 uniform, i64 rows, i64 width, i64 ro
   const i64 first_unit = ends[0].byte / UNIT;
   const int begin = (u64(out) + ends[0].byte) % LINE_BYTES / UNIT;
   const int end = begin + (ends[1].byte - ends[0].byte) / UNIT;
-  const Tile tile = {static_cast<Unit*>(out) + (first_unit - begin), begin, end};
+  const Tile tile = {reinterpret_cast<Chunk*>(static_cast<Unit*>(out) + (first_unit - begin)), begin, end};
   const Items items(first_unit, width);
   const u64 jump = (step - 1) * target.item_bytes;  // from the end of one item of a run to the start of the next
 
@@ -257,7 +267,7 @@ move_runs(void* out, const i64* splits, i64 uniform, i64 rows, i64 width, i64 ro
   const Unit filler = fill ? __ldg(sources.fill) : Unit{};
   for (int batch = warp_id() * BATCH; batch < tile.end; batch += THREADS / WARP * BATCH) {
     int low = batch - OVERHANG, high = batch + BATCH + OVERHANG;
-    if (step == 1 && low >= tile.begin && high <= tile.end && pieces.piece_of(low) == pieces.piece_of(high - 1)) {
+    if (step == 1 && tile.holds(low, high) && pieces.piece_of(low) == pieces.piece_of(high - 1)) {
       u64 origin = pieces.origins[pieces.piece_of(low)];
       if (origin && origin % CHUNK_BYTES == 0) {
         tile.move_whole(batch, [&](int unit) { return load_at<Chunk>(origin + unit * UNIT); });
@@ -272,17 +282,22 @@ move_runs(void* out, const i64* splits, i64 uniform, i64 rows, i64 width, i64 ro
         continue;
       }
     }
-    if (by_item) {
-      tile.move_mixed(batch, pieces, [&](u64 origin, int unit) {
-        u64 passed = items.passed(unit - tile.begin);
-        u64 address = fill && !origin ? u64(fill) + (items.phase + unit - tile.begin - passed * width) * UNIT
-                                      : origin + unit * UNIT + passed * jump;
-        return unit >= tile.begin && unit < tile.end ? load_at<Unit>(address) : filler;
-      });
-    } else {
-      tile.move_mixed(batch, pieces, [&](u64 origin, int unit) {
-        return origin ? load_at<Unit>(origin + unit * UNIT) : filler;
-      });
+#pragma unroll 1
+    for (int round = batch; round < lesser(batch + BATCH, tile.end); round += ROUND) {
+      if (by_item) {
+        tile.move_mixed(round, pieces, [&](u64 origin, i64 unit) {
+          u64 passed = items.passed(unit - tile.begin);
+          u64 address = fill && !origin ? u64(fill) + (items.phase + unit - tile.begin - passed * width) * UNIT
+                                        : origin + unit * UNIT + passed * jump;
+          return tile.holds(unit, unit + 1) ? load_at<Unit>(address) : filler;
+        });
+      } else if (fill || !tile.holds(round, round + ROUND)) {
+        tile.move_mixed(round, pieces, [&](u64 origin, i64 unit) {
+          return origin ? load_at<Unit>(origin + unit * UNIT) : filler;
+        });
+      } else {
+        tile.move_mixed(round, pieces, [&](u64 origin, i64 unit) { return load_at<Unit>(origin + unit * UNIT); });
+      }
     }
   }
 }
