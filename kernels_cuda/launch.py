@@ -34,9 +34,15 @@ _C_TYPES = {
 }
 _SCALAR_TYPES = {c: np.dtype(name).type for name, c in _C_TYPES.items() if c not in ("f16", "bf16")}
 _SCALAR_TYPES |= {"int": np.int32, "unsigned": np.uint32}
-_PYTHON_TYPES = {np.int64: int, np.float64: float, np.bool_: bool}  # CuPy passes these as those
+_SAME_TYPES = {
+    np.int64: (int, np.longlong),
+    np.uint64: (np.ulonglong,),
+    np.float64: (float,),
+    np.bool_: (bool,),
+}
 
 _INCLUDE = re.compile(r'^#include "(.+)".*\n', re.MULTILINE)
+_MACRO = re.compile(r"^#define (\w+) (.*)", re.MULTILINE)
 _KERNEL = re.compile(
     r'^extern "C" __global__[^{;]*?(\w+)\s*\(([^()]*)\)\s*\{.*?^\}\n', re.MULTILINE | re.DOTALL
 )
@@ -78,7 +84,9 @@ class Kernel:
         found = _KERNEL.search(self.source)
         if found is None:
             raise ValueError(f"the source has no kernel named {name}")
-        parameters = re.sub(r"//.*", "", found[2]).split(",")
+        macros = dict(_MACRO.findall(self.source))  # a macro may stand for several parameters
+        written = re.sub(r"//.*", "", found[2]).split(",")
+        parameters = [each for text in written for each in macros.get(text.strip(), text).split(",")]
         self.accepts = tuple(_accepted_types(parameter, types or {}) for parameter in parameters)
         self.compiled: Any = None
 
@@ -89,7 +97,7 @@ def _accepted_types(parameter: str, types: dict[str, str]) -> tuple[type, ...] |
         return None
     declared = parameter.split()[-2]
     scalar = _SCALAR_TYPES[types.get(declared, declared)]
-    return scalar, _PYTHON_TYPES.get(scalar, scalar)
+    return scalar, *_SAME_TYPES.get(scalar, ())
 
 
 @functools.cache
@@ -112,7 +120,7 @@ def launch(backend: CudaBackend, kernel: Kernel, blocks: int, threads: int, *arg
     """Queues the kernel on the current stream of the back end's device. With no blocks, does nothing.
 
     A pointer takes a C-contiguous array on that device, or None. Any other parameter takes the NumPy scalar
-    of exactly its type; i64, double and bool also take Python's int, float and bool. CuPy checks none of this.
+    of exactly its type; i64, double and bool also take Python's int, float and bool. CuPy checks nothing.
     """
     if blocks == 0:
         return
