@@ -249,7 +249,7 @@ move_runs(void* out, const i64* splits, i64 uniform, i64 rows, i64 width, i64 ro
       sources.for_each_piece(target, row, [&](i64 item, i64 length, u64 source, i64 start) {
         i64 unit = item * width - (first_unit - begin);
         i64 from = greater<i64>(unit, tile.begin), to = lesser<i64>(unit + length * width, tile.end);
-        u64 origin = source + start * target.item_bytes - unit * UNIT + (items.first - item) * jump;
+        u64 origin = source + u64(start) * target.item_bytes - unit * UNIT + (items.first - item) * jump;
         if (from < to) visit(from, source ? origin : 0);
       });
     if (threadIdx.x == THREADS - 1) visit(tile.end, 0);
