@@ -2,7 +2,7 @@
 #pragma once
 #include "common.cuh"
 
-// A float sum adds a few items plainly, and those sums with compensation: its error does not grow with the row.
+// A float sum adds a few items plainly, and those sums with compensation, so that its error does not grow.
 template <class Op, class T> struct Reduction {
   static constexpr bool COMPENSATED = is_same<Op, Add> && is_float<T>;
   T recent = Op::template identity<T>(), settled = 0, error = 0;

@@ -1,9 +1,9 @@
 // Programs that reduce or scan, on listed rows: a block for each long row, and for each piece of a giant one.
 // With columns, a block takes up to 32 of them, side by side on its lanes.
+//
+// Items are dealt round the threads, which coalesces by itself. But a scan needs consecutive items in each
+// thread, so with few columns or none it is WINDOWED.
 #include "chunks.cuh"
-
-// A scan needs consecutive items in each thread. Without one, items are dealt round, which coalesces by itself.
-constexpr bool WINDOWED = HAS_SCANS && !HAS_COLUMNS;
 
 // How a block's threads are laid over the columns: 1 << bits across, and the rest along the row.
 struct Columns {
@@ -40,13 +40,14 @@ struct BlockTeam : Choose<WINDOWED, WindowChunk, Chunk> {
     const int first = tile * threads * ITEMS + (HAS_SCANS ? along * ITEMS : along);
     if constexpr (HAS_SCANS) hold(begin + first, 1, end - first);
     else hold(begin + first, threads, ((end - first + threads - 1) << bits) / BLOCK);
-    cover_warp(*this, first - lane_id() * ITEMS);
+    cover_warp(*this, first - (lane_id() >> bits) * ITEMS);
   }
 
   DEVICE void cover_warp(Chunk&, int) const {}
   DEVICE void cover_warp(WindowChunk& chunk, int first) const {
-    const int items = greater(0, lesser(size - first, WINDOW));
-    chunk.open_window(place.start + (REVERSE ? place.length - (begin + first) - items : begin + first), items);
+    const int items = greater(0, lesser(size - first, WINDOW >> bits));
+    const i64 walked = begin + first;
+    chunk.open_window(place.start + (REVERSE ? place.length - walked - items : walked), items);
   }
 
   // Calls `visit(warp, state)` with each warp's state for this thread's column, in order.
@@ -68,7 +69,8 @@ struct BlockTeam : Choose<WINDOWED, WindowChunk, Chunk> {
     return sum;
   }
 
-  template <class Op, class T> DEVICE Prefix<Op, T> advance(Prefix<Op, T>& carry, ScanState<Op, T> own) const {
+  template <class Op, class T>
+  DEVICE Prefix<Op, T> advance(Prefix<Op, T>& carry, ScanState<Op, T> own) const {
     const int rank = lane_id() >> bits;
     own = scan_lanes<Op>(own, rank, 1 << bits);
     const ScanState<Op, T> earlier_lanes = shuffle_up(own, (1 << bits) % WARP);
@@ -94,7 +96,7 @@ long_rows(u64* list, i64 uniform, i64 count, i64 width, i64 piece, OPERANDS) {
   }
 }
 
-// Runs one stage on one piece. Between stages, merge_pieces.cu turns what the pieces saved into what they need.
+// Runs one stage on one piece. Between stages, merge_pieces.cu combines what the pieces have saved.
 struct PieceTeam : BlockTeam {
   Partials partials;
   i64 first_piece, piece;

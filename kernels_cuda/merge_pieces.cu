@@ -1,5 +1,5 @@
 // Merges the states that the pieces of giant rows saved, in place and in a fixed order, with a warp for each
-// row and column. Specialised by the combiner Op, the type T, and whether it is a SCAN; shared by all programs.
+// row and column. All programs share it, specialised by the combiner Op, the type T and SCAN.
 #include "accumulate.cuh"
 #include "row_lists.cuh"
 

@@ -4,8 +4,18 @@
 #include "elementwise.cuh"
 #include "row_lists.cuh"
 
+// Loops over a thread's first `count` items, rounded up to a multiple of four: a branch for each item would
+// cost more than the spare ones do. So whatever has an effect tests k itself.
 // Unrolled, so that arrays indexed by k are registers.
-#define EACH_ITEM(k, count) _Pragma("unroll") for (int k = 0; k < ITEMS; k++) if (k >= (count)) break; else
+#define EACH_ITEM(k, count)                                                         \
+  _Pragma("unroll") for (int four = 0; four < ITEMS; four += 4) if (four < (count)) \
+    _Pragma("unroll") for (int k = four; k < four + 4; k++)
+
+// For arrays that a loop may leave partly unwritten. The compiler would keep their earlier contents alive
+// from one row to the next, in registers of their own.
+template <class... T> DEVICE void clear(T (&... items)[ITEMS]) {
+  EACH_ITEM(k, ITEMS) ((items[k] = T{}), ...);
+}
 
 // Where a value is being computed.
 struct Place {
@@ -35,15 +45,21 @@ struct Place {
 // Keeps the complement of the first place where a check fails, so that zeroed memory reads back as -1.
 DEVICE void report(u64* failure, i64 place) { atomicMax(failure, ~u64(place)); }
 
-// From here on a team is the threads that run the program together. Each holds up to ITEMS items.
+// A team is the threads that run a program together, as one of them sees it. Each schedule defines its own:
+//   count, at(k)            how many items this thread holds, and where each of them is
+//   fetch, arrange, store   move an array's items between memory and the thread
+// and, for programs that reduce or scan,
+//   tiles(), seek(tile)     how many times the team must take up items to cover its row, and doing so
+//   total(reduction)        the reduction over the team, in every thread
+//   advance(carry, own)     the scan up to this thread's items; adds the whole tile to `carry`
 
 template <class Team> DEVICE void check_items(const Team& team, u64* failure, const bool (&holds)[ITEMS]) {
   i64 first = highest<i64>();
-  EACH_ITEM(k, team.count) if (!holds[k]) first = lesser(first, team.at(k).index);
+  EACH_ITEM(k, team.count) if (k < team.count && !holds[k]) first = lesser(first, team.at(k).index);
   if (first != highest<i64>()) report(failure, first);
 }
 
-// The total of this thread's items. Missing items come last, so they reach no item's result.
+// The total of this thread's items. Spare items come after the row's last, so they reach no item's result.
 template <class Op, class T, class Team, class Item>
 DEVICE ScanState<Op, T> fold_items(const Team& team, Item item) {
   Prefix<Op, T> own;
@@ -55,6 +71,7 @@ DEVICE ScanState<Op, T> fold_items(const Team& team, Item item) {
 template <class Team, class Op, class T, class Item>
 DEVICE void scan_items(const Team& team, Prefix<Op, T>& carry, T (&results)[ITEMS], Item item) {
   Prefix<Op, T> running = team.advance(carry, fold_items<Op, T>(team, item));
+  clear(results);
   EACH_ITEM(k, team.count) {
     running.add(item(k));
     results[k] = scanned(running.state);

@@ -1,33 +1,29 @@
-"""Prints a row program as CUDA C++ functions, which the schedules in the .cu files call with a team of threads.
+"""Prints a row program as CUDA C++ functions, which the .cu files call with a team of threads (program.cuh).
 
-A program that combines becomes `run_row`, for a team that has the whole row, and `run_piece`, for one that has
-a piece of a giant row. Any other becomes `run_tile`, for its items, and `finish_row`, for its per-row results.
+A program that combines becomes `run_row`, for a team that has the whole row, and `run_piece`, for one that
+has a piece of a giant row. Any other becomes `run_tile` for its items and `finish_row` for per-row results.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 
 from gpuragged.kernels_cuda.expressions import COMBINERS, PLACES, flag, is_storage, spell
 from gpuragged.kernels_cuda.launch import c_type
-from gpuragged.rows.nodes import FLOATING, ROW, UNIFORM, Node, in_order
+from gpuragged.rows.nodes import FLOATING, UNIFORM, Node, in_order
 from gpuragged.rows.program import Program, Stage
 
 _INLINE = (*PLACES, "constant", "scalar")
 # What uses one of these goes in a later loop, so that a thread's loads are all in flight together.
 _AWAITED = ("load", "neighbour", "scan")
-_LONG_CODE = {*FLOATING, "quotient", "modulo", "integer_power"} - {
-    "floor",
-    "ceil",
-    "trunc",
-    "rint",
-    "copysign",
-}
+_ONE_INSTRUCTION = {"floor", "ceil", "trunc", "rint", "copysign"}
+_LONG_CODE = {*FLOATING, "quotient", "modulo", "integer_power"} - _ONE_INSTRUCTION
 
 
 def items_per_thread(program: Program) -> int:
-    """About 64 bytes of loads in flight for each thread; fewer items where the unrolled code would be long."""
+    """About 64 bytes of loads in flight for each thread, or fewer where the unrolled code would be long."""
     item_nodes = [n for n in program.nodes if n.per_item]
     held = max(
         sum(n.dtype.itemsize for n in item_nodes if n.op in ("input", "load", "neighbour")),
@@ -38,13 +34,8 @@ def items_per_thread(program: Program) -> int:
     return 16 if held <= 4 and code <= 48 else 8 if held <= 16 and code <= 96 else 4
 
 
-def short_limit(program: Program) -> int:
-    """The longest row that short_rows.cu takes."""
-    return 256 if program.has_columns else 32 * items_per_thread(program)
-
-
 def partial_fields(program: Program) -> tuple[dict[Node, int], int]:
-    """Where each reduction's and scan's state lies among the bytes that a piece saves, and how many they are."""
+    """Where each reduction's and scan's state lies in the bytes that a piece saves, and their number."""
     fields, size = {}, 0
     for n in program.nodes:
         if n.op in ("reduce", "scan"):
@@ -88,6 +79,21 @@ def _placed(lines: list[str], item: str = "k") -> list[str]:
     return [f"const Place at = team.at({item});", *lines] if any("at." in line for line in lines) else lines
 
 
+@dataclass
+class _Loop:
+    """One loop over a thread's items."""
+
+    arrays: dict[str, str] = field(default_factory=dict)  # the expression that each is set to
+    parts: dict[str, str] = field(default_factory=dict)  # the expression that each reduction adds
+    scans: list[str] = field(default_factory=list)  # the lines of those that wait for this loop
+
+    def lines(self) -> list[str]:
+        body = [f"{name}[k] = {value};" for name, value in self.arrays.items()]
+        body += [f"if (k < team.count) {name}.add({value});" for name, value in self.parts.items()]
+        cleared = [f"clear({', '.join(self.arrays)});"] if self.arrays else []
+        return cleared + (_braces("EACH_ITEM(k, team.count)", _placed(body)) if body else []) + self.scans
+
+
 class _Printer:
     """Prints nodes. Those that are `in_array` have a value for each of a thread's items."""
 
@@ -117,46 +123,41 @@ class _Printer:
             *(f"if (!{self.value(check)}) report(failures + {i}, at.row);" for i, check in checks),
         ]
 
-    def loops(
-        self, nodes: Sequence[Node], fetched: Callable[[list[Node]], list[str]], stage: Stage | None = None
-    ) -> list[str]:
+    def loops(self, nodes: Sequence[Node], stage: Stage | None = None) -> list[str]:
         """Computes `nodes` for a thread's items, and with a stage, reduces, stores and checks them."""
         inputs = [n for n in nodes if n.op == "input" and n.per_item]
         lines = [f"team.template fetch<{flag(n.per_column)}>(in{n.slot}, {self.names[n]});" for n in inputs]
-        lines += fetched(inputs)
+        lines += self.after_fetching(inputs)
+        loops: dict[int, _Loop] = defaultdict(_Loop)
         ready: dict[Node, int] = defaultdict(int)  # the first loop that may use the node
-        within: dict[int, list[str]] = defaultdict(list)
-        after: dict[int, list[str]] = defaultdict(list)
         for n in nodes:
-            loop = max((ready[arg] for arg in n.args), default=0)
-            ready[n] = loop + (n.op in _AWAITED)
+            number, name = max((ready[arg] for arg in n.args), default=0), self.names[n]
+            ready[n] = number + (n.op in _AWAITED)
             if n.op == "scan":
-                name = self.names[n]
-                after[loop] += self.with_item(f"scan_items(team, {name}_carry, {name}, ", n, ");")
+                loops[number].scans += self.with_item(f"scan_items(team, {name}_carry, {name}, ", n, ");")
             elif n.op not in _INLINE and n not in inputs:
-                within[loop].append(f"{self.value(n)} = {self.expression(n)};")
+                loops[number].arrays[name] = self.expression(n)
         ending = []
         if stage is not None:
             for n in stage.reductions:
-                within[ready[n.args[0]]].append(f"{self.names[n]}_part.add({self.value(n.args[0])});")
+                loops[ready[n.args[0]]].parts[f"{self.names[n]}_part"] = self.value(n.args[0])
             for n in stage.totals:
                 fold = f"fold_items<{COMBINERS[n.detail]}, {c_type(n.dtype)}>"
                 ending += self.with_item(f"team.advance({self.names[n]}_carry, {fold}(team, ", n, "));")
             for i in stage.stores:
                 output = self.program.outputs[i]
                 lines.append(f"{c_type(output.node.dtype)} result{i}[ITEMS];")
-                within[ready[output.node]].append(f"result{i}[k] = {self.value(output.node)};")
+                loops[ready[output.node]].arrays[f"result{i}"] = self.value(output.node)
                 ending.append(f"team.template store<{flag(output.per_column)}>(out{i}, result{i});")
             for i in stage.checks:
                 check = self.program.checks[i]
                 lines.append(f"bool holds{i}[ITEMS];")
-                within[ready[check]].append(f"holds{i}[k] = {self.value(check)};")
+                loops[ready[check]].arrays[f"holds{i}"] = self.value(check)
                 ending.append(f"check_items(team, failures + {i}, holds{i});")
-        for loop in sorted({*within, *after}):
-            if within[loop]:
-                lines += _braces("EACH_ITEM(k, team.count)", _placed(within[loop]))
-            lines += after[loop]
-        return lines + ending
+        return [*lines, *(line for number in sorted(loops) for line in loops[number].lines()), *ending]
+
+    def after_fetching(self, inputs: Sequence[Node]) -> list[str]:
+        return [f"team.template arrange<{flag(n.per_column)}>({self.names[n]});" for n in inputs]
 
     def with_item(self, head: str, scan: Node, tail: str) -> list[str]:
         """A call that takes a function from k to the scan's k-th item."""
@@ -170,23 +171,23 @@ class _TilePrinter(_Printer):
 
     def __init__(self, program: Program) -> None:
         super().__init__(program, lambda n: n.varies != UNIFORM)
+        results = [output.node for output in program.outputs if output.per_item]
+        self.nodes = in_order([*results, *(check for check in program.checks if check.per_item)])
+
+    def after_fetching(self, inputs: Sequence[Node]) -> list[str]:
+        return [] if self.program.flat else ["team.find_rows();"]
 
     def functions(self) -> list[str]:
         program = self.program
-        results = [*(output.node for output in program.outputs if output.per_item)]
-        nodes = in_order([*results, *(check for check in program.checks if check.per_item)])
-        varying = [n for n in nodes if self.in_array(n)]
-        finds_rows = any(
-            n.op in ("position", "neighbour") or (n.varies & ROW and not n.per_item) for n in nodes
-        )
-        tile = _placed(self.once(n for n in nodes if not self.in_array(n)), "0") + self.declare(varying)
+        varying = [n for n in self.nodes if self.in_array(n)]
+        tile = _placed(self.once(n for n in self.nodes if not self.in_array(n)), "0") + self.declare(varying)
         for stage in program.stages:
-            tile += self.loops(varying, lambda _: ["team.find_rows();"] * finds_rows, stage)
+            tile += self.loops(varying, stage)
         per_row = _Printer(program, lambda _: False)
         results_of_row = per_row.row_results()
         finish = per_row.once(program.setup) + results_of_row if results_of_row else []
         return [
-            f"constexpr bool FINDS_ROWS = {flag(finds_rows)};",
+            f"constexpr bool FINDS_ROWS = {flag(not program.flat)};",
             "",
             *_braces("template <class Team> DEVICE void run_tile(Team& team, OPERANDS)", tile),
             "",
@@ -201,7 +202,6 @@ class _RowPrinter(_Printer):
     def functions(self) -> list[str]:
         program = self.program
         return [
-            f"constexpr int SHORT = {short_limit(program)};",
             f"constexpr bool HAS_SCANS = {flag(any(n.op == 'scan' for n in program.nodes))};",
             f"constexpr bool REVERSE = {flag(program.reverse)};",
             *self.function("run_row", self.whole_stages()),
@@ -262,10 +262,7 @@ class _RowPrinter(_Printer):
     def items(
         self, nodes: Sequence[Node], declared: Collection[Node], stage: Stage | None = None
     ) -> list[str]:
-        def arrange(inputs: list[Node]) -> list[str]:
-            return [f"team.arrange({self.names[n]});" for n in inputs]
-
-        return self.declare(n for n in nodes if n not in declared) + self.loops(nodes, arrange, stage)
+        return self.declare(n for n in nodes if n not in declared) + self.loops(nodes, stage)
 
     def accumulators(self, nodes: Iterable[Node]) -> list[str]:
         kinds = {"reduce": ("Reduction", "part"), "scan": ("Prefix", "carry")}

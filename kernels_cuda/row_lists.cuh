@@ -8,9 +8,10 @@ constexpr int WARPS = BLOCK / WARP;
 DEVICE i64 divide_up(i64 size, i64 part) { return (size + part - 1) / part; }
 
 struct Partition {
-  const i64* splits;  // null where every row is `uniform` long
+  const i64* splits;  // null where every row is `uniform` long, which is otherwise 0
   i64 uniform, count;
 
+  DEVICE i64 stored(i64 row) const { return splits ? splits[lesser(row, count)] : 0; }
   DEVICE i64 start(i64 row) const { return splits ? splits[row] : row * uniform; }
 };
 
@@ -36,7 +37,8 @@ struct RowList {
   // For a whole warp, like `append`.
   DEVICE ListedRow owner(i64 piece_number) const {
     if (!memory) return (*this)[piece_number / divide_up(rows.uniform, piece)];
-    return entries()[warp_first_where(1, size(), [&](i64 i) { return entries()[i].first_piece > piece_number; }) - 1];
+    auto is_later = [&](i64 i) { return entries()[i].first_piece > piece_number; };
+    return entries()[warp_first_where(1, size(), is_later) - 1];
   }
 
   DEVICE void append(bool wanted, i64 row, i64 start, i64 length) const {

@@ -9,24 +9,18 @@ import numpy as np
 
 from gpuragged.backend import Array, Rows
 from gpuragged.kernels_cuda import render
-from gpuragged.kernels_cuda.expressions import COMBINERS, is_storage
+from gpuragged.kernels_cuda.expressions import COMBINERS, flag, is_storage
 from gpuragged.kernels_cuda.launch import Kernel, blocks_for, kernel, launch, read_source
 from gpuragged.rows.program import Program
 
 if TYPE_CHECKING:
     from gpuragged.kernels_cuda.backend import CudaBackend
 
-BLOCK, WARPS = 128, 4  # as in row_lists.cuh
+WARP, WARPS, BLOCK = 32, 4, 128  # as in row_lists.cuh
+MANY_COLUMNS = 8  # from here on, an item of float32 fills a 32-byte sector of memory by itself
 # How many rows are listed is known only on the device, so a fixed grid strides over them.
-# This is several waves on the largest GPUs, and costs microseconds when the list is nearly empty.
+# This is several waves on the largest GPUs, and little to launch when the list is nearly empty.
 MOST_BLOCKS = 8192
-_FILES = {
-    "tiles": "tiles.cu",
-    "short_rows": "short_rows.cu",
-    "short_columns": "short_rows.cu",
-    "long_rows": "long_rows.cu",
-    "giant_rows": "long_rows.cu",
-}
 
 
 class RowKernels:
@@ -35,44 +29,24 @@ class RowKernels:
     def __init__(self, program: Program) -> None:
         self.source = render.render(program)
         self.items = render.items_per_thread(program)
-        self.short = render.short_limit(program)
         self.fields, self.partial_size = render.partial_fields(program)
         self.tables = [list(program.arrays).index(slot) for slot in program.tables]
+        self.has_scans = any(n.op == "scan" for n in program.nodes)
         self.has_storage_scalars = any(is_storage(n.dtype) for n in program.scalars)
         self.has_row_results = not all(part.per_item for part in (*program.outputs, *program.checks))
-        self.made: dict[tuple[str, str], Kernel] = {}
+        self._made: dict[tuple[str, str], Kernel] = {}
 
-    def get(self, name: str, row_offset: str = "u32") -> Kernel:
-        if (name, row_offset) not in self.made:
-            source = f"{self.source}\ntypedef {row_offset} RowOffset;\n{read_source(_FILES[name])}"
-            self.made[name, row_offset] = Kernel(source, name)
-        return self.made[name, row_offset]
+    def get(self, file: str, name: str, setting: str = "") -> Kernel:
+        if (name, setting) not in self._made:
+            self._made[name, setting] = Kernel("\n".join([self.source, setting, read_source(file)]), name)
+        return self._made[name, setting]
 
-    def piece(self, width: int) -> int:
-        """The most items of a row that one block takes: eight tiles, and enough to keep the partials small."""
-        lanes_across = 1 << (min(width, 32) - 1).bit_length()
-        return max(8 * BLOCK * self.items // lanes_across, 4096)
-
-
-class _Job(NamedTuple):
-    backend: CudaBackend
-    program: Program
-    kernels: RowKernels
-    width: int
-    operands: tuple[Any, ...]
-
-    def launch(self, name: str, blocks: int, *args: Any) -> None:
-        launch(self.backend, self.kernels.get(name), blocks, BLOCK, *args, *self.operands)
-
-
-class _Listed(NamedTuple):
-    """A RowList of row_lists.cuh, and the most rows that it can hold."""
-
-    memory: Array | None
-    most: int
-
-
-_NONE_LISTED = _Listed(None, 0)
+    def limits(self, width: int) -> tuple[int, int]:
+        """The longest short row, and the most items of a row that one block takes."""
+        short = WARP // width * self.items if width < MANY_COLUMNS else 256
+        lanes_across = 1 << (min(width, WARP) - 1).bit_length()
+        # Eight tiles, and enough that what the pieces save is tiny beside them.
+        return short, max(8 * BLOCK * self.items // lanes_across, 4096)
 
 
 def kernels_of(program: Program) -> RowKernels:
@@ -96,90 +70,100 @@ def run_rows(
     failures = backend.xp.zeros(len(program.checks), np.uint64) if program.checks else None
     if kernels.has_storage_scalars:
         scalars = [scalar.view(np.uint16) if is_storage(scalar.dtype) else scalar for scalar in scalars]
-    operands = (failures, *arrays, *(len(arrays[i]) for i in kernels.tables), *scalars, *outputs)
-    job = _Job(backend, program, kernels, width if program.has_columns else 1, operands)
+    operands = (failures, *arrays, *[len(arrays[i]) for i in kernels.tables], *scalars, *outputs)
+    job = _Job(backend, program, kernels, rows, width if program.has_columns else 1, operands)
     if program.combines:
-        _run_bins(job, rows)
+        job.run_bins()
     else:
-        _run_tiles(job, rows)
+        job.run_tiles()
     return () if failures is None else (~failures.get().view(np.int64)).tolist()
 
 
-def _run_tiles(job: _Job, rows: Rows) -> None:
-    values = rows.total * job.width if job.program.stages else 0
-    blocks = blocks_for(values, BLOCK * job.kernels.items)
-    if job.kernels.has_row_results:
-        blocks += blocks_for(rows.count * job.width, BLOCK)
-    splits = None if job.program.flat or rows.uniform is not None else rows.splits
-    tiles = job.kernels.get("tiles", "u32" if rows.count < 2**32 else "u64")
-    args = (splits, rows.uniform or 0, rows.count, job.width, values, *job.operands)
-    launch(job.backend, tiles, blocks, BLOCK, *args)
+class _Job(NamedTuple):
+    backend: CudaBackend
+    program: Program
+    kernels: RowKernels
+    rows: Rows
+    width: int
+    operands: tuple[Any, ...]
 
+    def launch(self, kernel: Kernel, blocks: int, *args: Any) -> None:
+        launch(self.backend, kernel, blocks, BLOCK, *args, *self.operands)
 
-def _run_bins(job: _Job, rows: Rows) -> None:
-    count, total, short, piece = rows.count, rows.total, job.kernels.short, job.kernels.piece(job.width)
-    if (
-        total <= short and rows.uniform is None
-    ):  # spares the sync of a partition that has yet to find its longest
-        _run_short(job, rows, rows.splits, piece)
-        return
-    longest = rows.longest if rows.uniform is None else rows.uniform
-    is_uniform = longest * count == total
-    if longest <= short:
-        _run_short(job, rows, None if is_uniform else rows.splits, piece)
-        return
+    def run_tiles(self) -> None:
+        rows, width = self.rows, self.width
+        values = rows.total * width if self.program.stages else 0
+        blocks = blocks_for(values, BLOCK * self.kernels.items)
+        if self.kernels.has_row_results:
+            blocks += blocks_for(rows.count * width, BLOCK)
+        splits = None if self.program.flat or rows.uniform is not None else rows.splits
+        setting = "typedef u32 RowOffset;" if rows.count < 2**32 else "typedef u64 RowOffset;"
+        tiles = self.kernels.get("tiles.cu", "tiles", setting)
+        self.launch(tiles, blocks, splits, rows.uniform or 0, rows.count, width, values)
 
-    def listed(most: int) -> _Listed:
-        if most == 0:
-            return _NONE_LISTED
-        return _Listed(None if is_uniform else job.backend.xp.zeros(1 + 4 * most, np.uint64), most)
+    def run_bins(self) -> None:
+        rows, count, total = self.rows, self.rows.count, self.rows.total
+        short, piece = self.kernels.limits(self.width)
+        longest = total if total <= short else rows.longest  # which may cost a sync
+        is_uniform = rows.uniform is not None or longest * count == total
+        shape = (total // count if is_uniform else 0, count, self.width, piece)
+        if longest <= short:
+            self.run_short(None if is_uniform else rows.splits, shape, short, None, None)
+            return
+        if longest <= piece:
+            most_long, most_giant = min(count, total // (short + 1)), 0
+        else:
+            most_long = 0 if is_uniform else min(count - 1, (total - longest) // (short + 1))
+            most_giant = min(count, total // (piece + 1))
+        long_list = giant_list = None
+        if not is_uniform:
+            long_list, giant_list = self.empty_list(most_long), self.empty_list(most_giant)
+            self.run_short(rows.splits, shape, short, long_list, giant_list)
+        if most_long:
+            self.launch(self.block_kernel("long_rows"), self.blocks_over(most_long), long_list, *shape)
+        if most_giant:
+            self.run_giants(giant_list, shape, most_giant, total // piece + most_giant)
 
-    if longest <= piece:
-        long, giant = listed(min(count, total // (short + 1))), _NONE_LISTED
-    else:
-        long = listed(0 if is_uniform else min(count - 1, (total - longest) // (short + 1)))
-        giant = listed(min(count, total // (piece + 1)))
-    if not is_uniform:
-        _run_short(job, rows, rows.splits, piece, long, giant)
-    shape = (longest, count, job.width, piece)
-    groups = blocks_for(job.width, 32)
-    if long.most:
-        job.launch("long_rows", min(long.most * groups, MOST_BLOCKS), long.memory, *shape)
-    if giant.most:
-        _run_giants(job, giant, shape, total // piece + giant.most, groups)
+    def empty_list(self, capacity: int) -> Array | None:
+        """The memory of a RowList in row_lists.cuh."""
+        return self.backend.xp.zeros(1 + 4 * capacity, np.uint64) if capacity else None
 
+    def run_short(
+        self, splits: Array | None, shape: tuple[int, ...], short: int, *lists: Array | None
+    ) -> None:
+        rows, args = self.rows, (splits, *shape, short, *lists)
+        if self.width >= MANY_COLUMNS:
+            blocks = blocks_for(rows.count * self.width, BLOCK)
+            self.launch(self.kernels.get("short_rows.cu", "short_columns"), blocks, *args)
+            return
+        # A warp's share is one round's work where the input is small, and at most 16.
+        work = rows.total + rows.count * self.kernels.items
+        share = min(max(work // (MOST_BLOCKS * WARPS), short), 16 * short)
+        self.launch(
+            self.kernels.get("short_rows.cu", "short_rows"), blocks_for(work, share * WARPS), *args, share
+        )
 
-def _run_short(
-    job: _Job,
-    rows: Rows,
-    splits: Array | None,
-    piece: int,
-    long: _Listed = _NONE_LISTED,
-    giant: _Listed = _NONE_LISTED,
-) -> None:
-    if job.program.has_columns:
-        name, blocks, spread = "short_columns", blocks_for(rows.count * job.width, BLOCK), job.width
-    else:
-        # A warp's share of the work: one round where the input is small, and at most 16.
-        work, one_round = rows.total + rows.count * job.kernels.items, job.kernels.short
-        spread = min(max(work // (MOST_BLOCKS * WARPS), one_round), 16 * one_round)
-        name, blocks = "short_rows", blocks_for(work, spread * WARPS)
-    job.launch(
-        name, blocks, splits, rows.total // rows.count, rows.count, spread, piece, long.memory, giant.memory
-    )
+    def block_kernel(self, name: str) -> Kernel:
+        windowed = self.kernels.has_scans and self.width < MANY_COLUMNS
+        return self.kernels.get("long_rows.cu", name, f"constexpr bool WINDOWED = {flag(windowed)};")
 
+    def blocks_over(self, tasks: int) -> int:
+        return min(tasks * blocks_for(self.width, WARP), MOST_BLOCKS)
 
-def _run_giants(job: _Job, giant: _Listed, shape: tuple[int, ...], most_pieces: int, groups: int) -> None:
-    backend, kernels, stages = job.backend, job.kernels, job.program.split_stages
-    partials = backend.empty((kernels.partial_size * job.width * most_pieces,), np.dtype(np.uint8))
-    args = (giant.memory, *shape, partials, most_pieces)
-    blocks = min(most_pieces * groups, MOST_BLOCKS)
-    merge_blocks = min(blocks_for(giant.most * job.width, WARPS), MOST_BLOCKS)
-    for number, stage in enumerate(stages):
-        job.launch("giant_rows", blocks, *args, number)
-        for n in stage.reductions + stage.totals:
-            combiner = f"struct {COMBINERS[n.detail]}"
-            merge = kernel("merge_pieces.cu", "merge_pieces", Op=combiner, T=n.dtype, SCAN=n.op == "scan")
-            launch(backend, merge, merge_blocks, BLOCK, *args, kernels.fields[n])
-    if stages[-1].reductions:  # the per-row results have waited for the last merge
-        job.launch("giant_rows", blocks, *args, len(stages))
+    def run_giants(
+        self, listed: Array | None, shape: tuple[int, ...], most_rows: int, most_pieces: int
+    ) -> None:
+        stages, giant_rows = self.program.split_stages, self.block_kernel("giant_rows")
+        partials = self.backend.empty(
+            (self.kernels.partial_size * self.width * most_pieces,), np.dtype(np.uint8)
+        )
+        args = (listed, *shape, partials, most_pieces)
+        merge_blocks = min(blocks_for(most_rows * self.width, WARPS), MOST_BLOCKS)
+        for number, stage in enumerate(stages):
+            self.launch(giant_rows, self.blocks_over(most_pieces), *args, number)
+            for n in stage.reductions + stage.totals:
+                combiner = f"struct {COMBINERS[n.detail]}"
+                merge = kernel("merge_pieces.cu", "merge_pieces", Op=combiner, T=n.dtype, SCAN=n.op == "scan")
+                launch(self.backend, merge, merge_blocks, BLOCK, *args, self.kernels.fields[n])
+        if stages[-1].reductions:  # the per-row results have waited for the last merge
+            self.launch(giant_rows, self.blocks_over(most_pieces), *args, len(stages))

@@ -1,4 +1,4 @@
-// Programs that neither reduce nor scan. Each block takes an equal tile of the values, wherever the rows begin,
+// Programs that neither reduce nor scan. Each block takes an equal tile of the values, wherever rows begin,
 // so its accesses are aligned and its loads are in flight while it looks for its rows.
 #include "program.cuh"
 
@@ -6,7 +6,7 @@ constexpr int TILE = BLOCK * ITEMS;
 constexpr int VECTOR = 16 / WIDEST < ITEMS ? 16 / WIDEST : ITEMS;
 
 struct Tile {
-  static constexpr int count = ITEMS;  // past the array's end a thread repeats the last value, and stores nothing
+  static constexpr int count = ITEMS;  // past the array's end, the last value is repeated but not stored
   Partition rows;
   i64 width, begin;
   int size;
@@ -23,7 +23,7 @@ struct Tile {
     reciprocal = ((1 << 24) + period - 1) / period;
   }
 
-  // Which of the tile's items a value belongs to. Exact, since the dividend times the divisor is below 1 << 24.
+  // Which of the tile's items a value belongs to. Exact, as dividend times divisor is below 1 << 24.
   DEVICE u32 item_of(u32 value) const { return HAS_COLUMNS ? u64(value + phase) * reciprocal >> 24 : value; }
 
   static DEVICE int slot(int k) { return (k / VECTOR * BLOCK + threadIdx.x) * VECTOR + k % VECTOR; }
@@ -53,10 +53,11 @@ struct Tile {
       __shared__ i64 ends[2];
       if (warp_id() < 2) {
         const i64 index = first_index + warp_id() * (items - 1);
-        const i64 row = warp_first_where(0, rows.count, [&](i64 row) { return rows.splits[row + 1] > index; });
+        auto holds = [&](i64 row) { return rows.splits[row + 1] > index; };
+        const i64 row = warp_first_where(0, rows.count, holds);
         if (lane_id() == 0) ends[warp_id()] = row;
       }
-      for (int item = threadIdx.x; item < items; item += BLOCK) row_of(item) = 0;
+      EACH_ITEM(k, ITEMS) row_of(k * BLOCK + threadIdx.x) = 0;
       __syncthreads();
       first_row = ends[0];
       if (ends[1] - first_row <= 4 * TILE) spread_rows(items, int(ends[1] - first_row));
@@ -103,7 +104,8 @@ struct Tile {
 #pragma unroll
       for (int k = 0; k < ITEMS; k += VECTOR) {
         const auto vector = *reinterpret_cast<const Vector<T, VECTOR>*>(array + begin + slot(k));
-        EACH_ITEM(i, VECTOR) items[k + i] = vector.at[i];
+#pragma unroll
+        for (int i = 0; i < VECTOR; i++) items[k + i] = vector.at[i];
       }
     } else {
       EACH_ITEM(k, ITEMS) items[k] = (array + begin)[lesser(slot(k), size - 1)];
@@ -117,7 +119,8 @@ struct Tile {
 #pragma unroll
       for (int k = 0; k < ITEMS; k += VECTOR) {
         Vector<T, VECTOR> vector;
-        EACH_ITEM(i, VECTOR) vector.at[i] = items[k + i];
+#pragma unroll
+        for (int i = 0; i < VECTOR; i++) vector.at[i] = items[k + i];
         *reinterpret_cast<Vector<T, VECTOR>*>(array + begin + slot(k)) = vector;
       }
     } else {
@@ -137,6 +140,7 @@ tiles(const i64* __restrict__ splits, i64 uniform, i64 count, i64 columns, i64 v
     return;
   }
   const i64 task = global_thread() - divide_up(values, TILE) * BLOCK, row = task / width;
-  if (row < count)
-    finish_row({row, rows.start(row), rows.start(row + 1) - rows.start(row), task % width, width}, OPERAND_NAMES);
+  if (row >= count) return;
+  const i64 start = rows.start(row);
+  finish_row({row, start, rows.start(row + 1) - start, task % width, width}, OPERAND_NAMES);
 }
