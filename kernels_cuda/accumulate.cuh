@@ -28,7 +28,7 @@ template <class Op, class T> struct Reduction {
 // A stretch of the linear recurrence, which takes y to offset + scale * y.
 // A product of decays can underflow or overflow, and then make NaN of a y that is infinite or 0, where one
 // decay at a time would not. So `sign` is the same product with each finite, non-zero decay taken as 1 or -1.
-template <class T> struct alignas(4) alignas(T) Affine { T offset, scale, sign; };
+template <class T> struct alignas(sizeof(T) < 4 ? 4 : sizeof(T)) Affine { T offset, scale, sign; };
 
 template <class T> DEVICE bool has_magnitude(T x) { return x != 0 && x > lowest<T>() && x < highest<T>(); }
 

@@ -33,7 +33,8 @@ class RowKernels:
         self.tables = [list(program.arrays).index(slot) for slot in program.tables]
         self.has_scans = any(n.op == "scan" for n in program.nodes)
         self.has_storage_scalars = any(is_storage(n.dtype) for n in program.scalars)
-        self.has_row_results = not all(part.per_item for part in (*program.outputs, *program.checks))
+        per_item = [output.per_item for output in program.outputs] + [n.per_item for n in program.checks]
+        self.has_row_results = not all(per_item)
         self._made: dict[tuple[str, str], Kernel] = {}
 
     def get(self, file: str, name: str, setting: str = "") -> Kernel:
