@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from gpuragged.rows.program import Program
 
 _ALREADY_CURRENT = contextlib.nullcontext()
-_ALWAYS_FITS = 2**28  # bytes; below this the device is not asked for its size
 
 
 class CudaBackend:
@@ -34,6 +33,11 @@ class CudaBackend:
 
         return cupy
 
+    @functools.cached_property
+    def _memory_size(self) -> int:
+        with self.active():
+            return self.xp.cuda.runtime.memGetInfo()[1]
+
     def active(self) -> contextlib.AbstractContextManager[Any]:
         cuda = self.xp.cuda
         return _ALREADY_CURRENT if cuda.runtime.getDevice() == self.number else cuda.Device(self.number)
@@ -42,7 +46,7 @@ class CudaBackend:
         size = math.prod(shape) * dtype.itemsize
         with self.active():
             # Asked for too much, CuPy first empties its pool, and past 2**63 bytes its size wraps.
-            if size > _ALWAYS_FITS and size > self.xp.cuda.runtime.memGetInfo()[1]:
+            if size > self._memory_size:
                 raise refuse(shape, dtype)
             try:
                 return self.xp.empty(shape, dtype)

@@ -33,7 +33,7 @@ struct BlockTeam : Choose<WINDOWED, WindowChunk, Chunk> {
     leads = has_column && along == 0 && begin == 0;
   }
 
-  DEVICE int tiles() const { return (((size << bits) - 1) / (BLOCK * ITEMS)) + 1; }
+  DEVICE int tiles() const { return u32((size << bits) - 1) / (BLOCK * ITEMS) + 1; }
 
   DEVICE void seek(int tile) {
     const int threads = BLOCK >> bits, end = has_column ? size : 0;
