@@ -4,7 +4,6 @@ Leaves, where `detail` is the operand's slot or the literal
     input       an array laid out as `varies` says: [items], [rows], [items, width], [rows, width] or [width]
     scalar      a value passed to the kernel
     constant    a literal
-    extent      the length of the table in the slot
     row, start, length      of the current row: its number, its first item's flat index, its size
     position, index         of the current item: within its row, and among all items
     column      which of the `width` trailing values
@@ -51,6 +50,7 @@ FLOATING = (
     *("log10", "log1p", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh"),
     *("acosh", "atanh", "erf", "erfc", "lgamma", "fmod", "pow", "atan2", "hypot", "copysign", "nextafter"),
 )
+BINARY_FLOATING = {"divide", "fmod", "pow", "atan2", "hypot", "copysign", "nextafter"}
 COMBINERS = ("add", "multiply", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor")
 
 BOOL, INT64, FLOAT32, FLOAT64 = (np.dtype(name) for name in ("bool", "int64", "float32", "float64"))

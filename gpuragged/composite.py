@@ -1,0 +1,73 @@
+"""What ragged tensors, text and records have in common: arrays under partitions."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from gpuragged.arrays import as_array
+from gpuragged.dispatch import resolve_device, transfer
+
+if TYPE_CHECKING:
+    from gpuragged.partition import RowPartition
+
+
+class Composite(abc.ABC):
+    """A sequence of items made of other tensors. Whatever moves items works on any subclass."""
+
+    __slots__ = ()
+
+    @property
+    @abc.abstractmethod
+    def device(self) -> str: ...
+
+    @property
+    @abc.abstractmethod
+    def shape(self) -> Any: ...
+
+    @abc.abstractmethod
+    def __len__(self) -> int: ...
+
+    @abc.abstractmethod
+    def _parts(self) -> tuple[RowPartition | None, Sequence[Any]]:
+        """The children, and the partition that cuts them into this tensor's items.
+
+        With no partition, item i of this tensor is item i of each child.
+        """
+
+    @abc.abstractmethod
+    def _rebuilt(self, count: int, partition: RowPartition | None, children: Sequence[Any]) -> Self:
+        """A tensor of this kind with `count` items, from parts that are known to fit."""
+
+    def to(self, device: Any) -> Self:
+        """This tensor on "cpu", "cuda" or "cuda:N"; itself if it is there already."""
+        device = resolve_device(device)
+        if device == self.device:
+            return self
+        partition, children = self._parts()
+        moved = None if partition is None else partition.to(device)
+        return self._rebuilt(len(self), moved, [to_device(child, device) for child in children])
+
+
+def as_tensor(value: Any, device: str | None = None, name: str = "values") -> Any:
+    """A composite as it is, and anything else as an array. Lists follow `device`."""
+    if not isinstance(value, Composite):
+        return as_array(value, device, name=name)
+    if device is not None and value.device != device:
+        raise ValueError(
+            f"operands are on two devices: {name} is on {value.device} and the others on {device}; "
+            "move one with .to()"
+        )
+    return value
+
+
+def to_device(value: Any, device: Any) -> Any:
+    """An array, list or tensor on "cpu", "cuda" or "cuda:N".
+
+    >>> gr.to_device([1, 2], "cpu")
+    array([1, 2])
+    """
+    if isinstance(value, Composite):
+        return value.to(device)
+    return transfer(as_array(value), resolve_device(device))

@@ -1,0 +1,103 @@
+"""Dtypes: which compute, how they promote, and what Python numbers become."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from gpuragged.rows.nodes import FLOAT32, FLOAT64, INT64
+
+INT32, FLOAT16, BFLOAT16 = np.dtype("int32"), np.dtype("float16"), np.dtype(ml_dtypes.bfloat16)
+HALVES = (FLOAT16, BFLOAT16)
+_COMPUTABLE = frozenset([*map(np.dtype, "?bBhHiIqQfd"), *HALVES])
+
+_number_dtypes = contextvars.ContextVar("number_dtypes", default=(INT64, FLOAT64))
+
+
+class OutOfRangeError(ValueError, OverflowError):
+    """A number does not fit the dtype that it has to take."""
+
+
+@contextlib.contextmanager
+def python_numbers_as(integer: Any, floating: Any) -> Iterator[None]:
+    """Sets the dtypes that Python numbers take where nothing else decides."""
+    token = _number_dtypes.set((np.dtype(integer), np.dtype(floating)))
+    try:
+        yield
+    finally:
+        _number_dtypes.reset(token)
+
+
+def number_dtypes() -> tuple[np.dtype, np.dtype]:
+    """The dtypes of a Python int and a Python float."""
+    return _number_dtypes.get()
+
+
+def as_dtype(dtype: Any) -> np.dtype:
+    return np.dtype(getattr(dtype, "as_numpy_dtype", dtype)).newbyteorder("=")
+
+
+def is_float(dtype: np.dtype) -> bool:
+    return dtype.kind == "f" or dtype == BFLOAT16
+
+
+def computes(dtype: np.dtype) -> bool:
+    return dtype in _COMPUTABLE
+
+
+def require_computable(dtype: np.dtype) -> np.dtype:
+    if dtype not in _COMPUTABLE:
+        raise TypeError(f"cannot compute on {dtype}: only on bool, integers and floats of up to 64 bits")
+    return dtype
+
+
+def widened(dtype: np.dtype) -> np.dtype:
+    """The dtype that arithmetic on `dtype` is done in."""
+    return FLOAT32 if dtype in HALVES else dtype
+
+
+def sum_dtype(dtype: np.dtype) -> np.dtype:
+    return {"b": INT64, "i": INT64, "u": np.dtype("uint64")}.get(dtype.kind, dtype)
+
+
+def mean_dtype(dtype: np.dtype) -> np.dtype:
+    return dtype if is_float(dtype) else FLOAT64
+
+
+def finite_range(dtype: np.dtype) -> tuple[Any, Any]:
+    if dtype.kind == "b":
+        return False, True
+    if is_float(dtype):
+        highest = float(ml_dtypes.finfo(dtype).max)
+        return -highest, highest
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
+
+
+def without_bfloat16(operands: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[np.dtype, np.dtype]]:
+    """NumPy has no rules for bfloat16, so it borrows float16's. Returns the stand-ins, and the way back."""
+    dtypes = [operand for operand in operands if isinstance(operand, np.dtype)]
+    if BFLOAT16 not in dtypes:
+        return operands, {}
+    stand_in, back = (FLOAT32, {}) if FLOAT16 in dtypes else (FLOAT16, {FLOAT16: BFLOAT16})
+    return tuple(stand_in if isinstance(x, np.dtype) and x == BFLOAT16 else x for x in operands), back
+
+
+def promote(*operands: Any) -> np.dtype:
+    """The common dtype of dtypes and Python numbers, by NumPy 2's rules."""
+    operands, back = without_bfloat16(operands)
+    common = np.result_type(*operands)
+    return back.get(common, common)
+
+
+def fit(value: Any, dtype: np.dtype) -> np.generic:
+    """A Python number as `dtype`."""
+    try:
+        with np.errstate(over="ignore"):
+            return dtype.type(value)
+    except OverflowError:
+        raise OutOfRangeError(f"{value} does not fit in {dtype}") from None

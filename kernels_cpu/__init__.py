@@ -1,0 +1,1 @@
+"""The CPU back end: Numba kernels on explicit SIMD lanes, run in chunks by one parallel driver."""
