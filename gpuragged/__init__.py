@@ -6,6 +6,8 @@ from gpuragged.ops import elementwise, indexing, padding  # noqa: F401 (RaggedTe
 from gpuragged.ops.construct import constant as constant
 from gpuragged.ops.flat_values import map_flat_values as map_flat_values
 from gpuragged.ops.gather import gather as gather
+from gpuragged.ops.grouping import group_by as group_by
+from gpuragged.ops.grouping import unique as unique
 from gpuragged.ops.levels import merge_dims as merge_dims
 from gpuragged.ops.map_rows import explain as explain
 from gpuragged.ops.map_rows import map_rows as map_rows
@@ -18,6 +20,12 @@ from gpuragged.ops.scans import cumsum as cumsum
 from gpuragged.ops.scans import local_index as local_index
 from gpuragged.ops.scans import softmax as softmax
 from gpuragged.ops.slicing import slice_rows as slice_rows
+from gpuragged.ops.sorting import argsort as argsort
+from gpuragged.ops.sorting import median as median
+from gpuragged.ops.sorting import quantile as quantile
+from gpuragged.ops.sorting import searchsorted as searchsorted
+from gpuragged.ops.sorting import sort as sort
+from gpuragged.ops.sorting import top_k as top_k
 from gpuragged.partition import RowPartition as RowPartition
 from gpuragged.rows.trace import TraceError as TraceError
 from gpuragged.tensor import RaggedTensor as RaggedTensor

@@ -1,0 +1,206 @@
+"""Sorting within rows, and what is read off sorted rows.
+
+Every sort is stable and puts NaN last, in either direction; -0.0 and 0.0 tie. With no `axis`, a ragged tensor
+is sorted along its innermost ragged axis, each column by itself, and a dense array along its last axis.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuragged.arrays import as_array, as_int
+from gpuragged.composite import as_tensor, to_device
+from gpuragged.dispatch import backend_of, common_device
+from gpuragged.dtypes import is_float, mean_dtype, promote
+from gpuragged.ops.levels import composed, merge_levels, with_ragged_rank
+from gpuragged.ops.lines import Lines, column_numbers, numeric_levels, order_key, refuse_traced, sort_lines
+from gpuragged.partition import RowPartition, partition_from_lengths, uniform_partition
+from gpuragged.rows import lookup
+from gpuragged.rows.apply import Indexed, Items, PerRow, Shared, apply, apply_flat
+from gpuragged.rows.nodes import FLOAT64, INT64, START
+from gpuragged.rows.trace import Table
+from gpuragged.rows.traced import Traced
+from gpuragged.tensor import levels, nest
+
+_STEPS_AT_ONCE = 4  # a search takes a multiple of this many steps, so that few kernels serve all lengths
+
+
+def sort(x: Any, axis: int | None = None, descending: bool = False) -> Any:
+    """Sorts each row. NaN comes last, also when `descending`.
+
+    >>> gr.sort(gr.constant([[3, 1, 2], [], [5, 4]]))
+    <RaggedTensor [[1, 2, 3], [], [4, 5]] int64>
+    """
+    along = Lines(x, axis, "sort")
+    keys, _ = sort_lines(along.values, along.lines, bool(descending), indices=False)
+    return along.rebuilt(keys, along.rows)
+
+
+def argsort(x: Any, axis: int | None = None, descending: bool = False) -> Any:
+    """The positions within each row that sort it. Equal values keep their order, also when `descending`.
+
+    >>> gr.argsort(gr.constant([[1, 7, 7], [5, 4]]), descending=True)
+    <RaggedTensor [[1, 2, 0], [0, 1]] int64>
+    """
+    along = Lines(x, axis, "argsort")
+    _, indices = sort_lines(along.values, along.lines, bool(descending), keys=False)
+    return along.rebuilt(indices, along.rows)
+
+
+class TopK(NamedTuple):
+    values: Any
+    indices: Any
+
+
+def top_k(x: Any, k: int = 1, axis: int | None = None, largest: bool = True) -> TopK:
+    """The `k` largest values of each row, or the smallest, in order, and their positions within it.
+
+    A shorter row gives all that it has. Of equal values the first wins, and any number wins over NaN.
+
+    >>> values, indices = gr.top_k(gr.constant([[1, 9, 4], [], [7]]), 2)
+    >>> values, indices
+    (<RaggedTensor [[9, 4], [], [7]] int64>, <RaggedTensor [[1, 2], [], [0]] int64>)
+    """
+    along = Lines(x, axis, "top_k")
+    kept = _at_most(along.rows, as_int(k, "k", 0))
+    target = along.lines if kept is along.rows else along.lines_of(kept)
+    keys, indices = sort_lines(along.values, along.lines, bool(largest), target)
+    return TopK(along.rebuilt(keys, kept), along.rebuilt(indices, kept))
+
+
+def _at_most(rows: RowPartition, k: int) -> RowPartition:
+    if k >= (rows.total if rows._longest is None else rows._longest):
+        return rows
+    if rows.uniform is not None:
+        return uniform_partition(rows.backend, rows.count, k, rows.dtype)
+    lengths = apply_flat(_cut_lengths, Items(rows.splits[:-1]), Items(rows.splits[1:]), k)
+    return partition_from_lengths(lengths, rows.dtype)
+
+
+def _cut_lengths(start: Traced, stop: Traced, k: int) -> Traced:
+    return np.minimum(stop - start, k)
+
+
+def median(x: Any, axis: int | None = None) -> Any:
+    """The middle value of each row, or the mean of the two. NaN for a row that is empty or holds NaN.
+
+    >>> gr.median(gr.constant([[9, 1, 2], [], [4, 5]]))
+    array([2. , nan, 4.5])
+    """
+    return _quantiles(Lines(x, axis, "median"), np.array(0.5))
+
+
+def quantile(x: Any, q: Any, axis: int | None = None) -> Any:
+    """The value a fraction `q` of the way along each sorted row, interpolated as NumPy does by default.
+
+    NaN for a row that is empty or holds NaN. For several fractions, their axis takes the place of `axis`.
+
+    >>> gr.quantile(gr.constant([[4, 0, 8], [1]]), [0.25, 1])
+    array([[2., 8.],
+           [1., 1.]])
+    """
+    refuse_traced("quantile", q)
+    fractions = as_array(to_device(q, "cpu"), dtype=FLOAT64, name="q")
+    if (outside := fractions[~((fractions >= 0) & (fractions <= 1))]).size:
+        raise ValueError(f"q must be between 0 and 1, not {outside[0]}")
+    return _quantiles(Lines(x, axis, "quantile"), fractions)
+
+
+def _quantiles(along: Lines, fractions: np.ndarray) -> Any:
+    keys, _ = sort_lines(along.values, along.lines, indices=False)
+    fraction = Shared(to_device(fractions, along.lines.device))
+    return along.reduced(apply(_interpolate, along.lines, Indexed(keys), fraction))
+
+
+def _interpolate(keys: Table, fraction: Traced) -> Traced:
+    def item(position: Traced) -> Traced:
+        return lookup.load(keys, fraction.plain(START) + position.astype(INT64)).astype(FLOAT64)
+
+    last = fraction.length - fraction.like(1, INT64)
+    place = fraction * last
+    low, high, weight = item(np.floor(place)), item(np.ceil(place)), place - np.floor(place)
+    # Unlike low + weight * (high - low), this cannot overflow, and is right beside an infinity.
+    between = np.clip(low * (fraction.like(1) - weight) + high * weight, low, high)
+    undefined = (last < last.like(0)) | np.isnan(item(last))
+    found = np.where(undefined, fraction.like(np.nan), np.where(low == high, low, between))
+    return found.astype(mean_dtype(keys.dtype))
+
+
+def searchsorted(sorted_rows: Any, values: Any, side: str = "left") -> Any:
+    """Where each value would go in its own ascending row: before its equals, or after them with "right".
+
+    `values` is one number for all rows, or has one number or any tensor for each row. A one-dimensional
+    `sorted_rows` is the one row that every value is looked up in.
+
+    >>> edges = gr.constant([[10, 20, 30], [5]])
+    >>> gr.searchsorted(edges, gr.constant([[25, 10], [9]]))
+    <RaggedTensor [[2, 0], [1]] int64>
+    >>> gr.searchsorted(edges, 20, side="right")
+    array([2, 1])
+    """
+    if side not in ("left", "right"):
+        raise ValueError(f"side must be 'left' or 'right', not {side!r}")
+    refuse_traced("searchsorted", sorted_rows, values)
+    device = common_device(sorted_rows, values)
+    partitions, table = numeric_levels(
+        as_tensor(sorted_rows, device, "sorted_rows"), "searchsorted", "sorted_rows"
+    )
+    value_partitions, wanted = numeric_levels(as_tensor(values, device), "searchsorted", "values")
+    if table.ndim == 0:
+        raise ValueError("sorted_rows must have at least one axis")
+    # Under one more axis, a lone row is like any other.
+    depth = len(partitions) or table.ndim - 1
+    (*outer, rows), items = _under_one_row(nest(table, partitions), depth)
+    inner, backend = items.shape[1:], rows.backend
+    if wanted.ndim == 0:
+        value_partitions = partitions[:-1]
+        with backend.active():
+            shape = (rows.count, *inner) if partitions else table.shape[:-1]
+            wanted = backend.xp.broadcast_to(wanted, shape).copy()
+    value_depth = len(value_partitions) + wanted.ndim - len(inner) - 1
+    if (
+        value_depth < max(depth - 1, len(value_partitions) or -1)
+        or wanted.shape[wanted.ndim - len(inner) :] != inner
+    ):
+        shapes = f"{nest(wanted, value_partitions).shape} in rows of shape {nest(table, partitions).shape}"
+        raise ValueError(f"cannot look up values of shape {shapes}: each row needs its own")
+    cuts, needles = _under_one_row(nest(wanted, value_partitions), value_depth)
+    if depth and cuts[0].total != outer[0].total:
+        raise ValueError(f"sorted_rows has {outer[0].total} rows, but values has {cuts[0].total}")
+    merge_levels(outer[1:], cuts[1:depth], "sorted_rows and values")
+    queries = composed(cuts[depth:]) if cuts[depth:] else uniform_partition(backend, rows.count, 1)
+    steps = -(-max(rows.longest, 1).bit_length() // _STEPS_AT_ONCE) * _STEPS_AT_ONCE
+    bounds = PerRow(rows.splits[:-1]), PerRow(rows.splits[1:])
+    columns = column_numbers(rows, inner) if inner else None
+    found = apply(_search, queries, Items(needles), Indexed(items.reshape(-1)), *bounds, columns, steps, side)
+    return nest(found.reshape(wanted.shape), value_partitions)
+
+
+def _under_one_row(x: Any, ragged_rank: int) -> tuple[tuple[RowPartition, ...], Any]:
+    """The levels of `x[None]`, where `x` is given this many partitions; -1 for a scalar."""
+    if ragged_rank < 0:
+        return (), x[None]
+    partitions, values = levels(with_ragged_rank(x, ragged_rank))
+    return (uniform_partition(backend_of(x), 1, len(x)), *partitions), values
+
+
+def _search(
+    wanted: Traced, table: Table, start: Traced, stop: Traced, column: Traced | None, steps: int, side: str
+) -> Traced:
+    common = promote(wanted.dtype, table.dtype)
+
+    def comparable(x: Traced) -> Traced:
+        return order_key(x.astype(common)) if is_float(wanted.dtype) or is_float(table.dtype) else x
+
+    key, found = comparable(wanted), start
+    for step in reversed(range(steps)):
+        further = found + start.like(1 << step)
+        inside, place = further <= stop, further - start.like(1)
+        if column is not None:
+            place = place * math.prod(column.inner) + column
+        item = comparable(lookup.load(table, np.where(inside, place, start.like(-1))))
+        found = np.where(inside & (item < key if side == "left" else item <= key), further, found)
+    return found - start
