@@ -1,7 +1,8 @@
 """Combines runs position by position. Tasks share out the groups' runs and result values.
 
-A group of more than _PIECE runs is first cut into pieces, whose results are then its runs. The cuts count from
-the group's first run and tasks never part a position's runs, so floats depend on nothing but their own group.
+A group of more than _PIECE runs is first cut into pieces, whose results are then its runs. The cuts count
+from the group's first run, and one task has all the runs of a position, so a group's floats depend on neither
+the other groups nor the thread count.
 """
 
 from __future__ import annotations
@@ -147,7 +148,7 @@ def _corrected(total: Any, error: Any) -> Any:
 
 @functools.cache
 def _kernel_for(combiner: str, value: np.dtype, result: np.dtype) -> tuple[Kernel, np.dtype]:
-    """The kernel, and the dtype that it accumulates in: float32 sums in float64, and float64 ones exactly."""
+    """The kernel, and the dtype that it accumulates in. Sums of floats carry twice the result's precision."""
     name = f"_{combiner}_{value.name}_as_{result.name}"
     if result == BOOL:
         combiner = _ON_BOOL.get(combiner, combiner)
@@ -198,7 +199,8 @@ def _kernel_for(combiner: str, value: np.dtype, result: np.dtype) -> tuple[Kerne
     def combine_groups(
         task: int, stretch: int, values: Elements, size: int, width: int,
         starts: Longs, stops: Longs, run_count: int,
-        firsts: Longs, lasts: Longs, splits: Longs, places: Longs, count: int, scratch: Elements, out: Elements,
+        firsts: Longs, lasts: Longs, splits: Longs, places: Longs, count: int,
+        scratch: Elements, out: Elements,
     ) -> None:  # fmt: skip
         low, totals = task * stretch, advance(scratch, task * 2 * _BLOCK)
         for group in range(_group_at(low, firsts, splits, width, count), count):

@@ -42,6 +42,8 @@ LAYOUTS = {
     "one giant": lambda rng: Layout([*short(rng, 700), 9000, *short(rng, 700)], [1401]),
     "several giants": lambda rng: Layout([3000, 2000, *short(rng, 1500), 2500, 9000, 1], [1505]),
     "equal long runs": lambda rng: Layout([700] * 70, [70]),
+    "long runs": lambda rng: Layout(list(rng.integers(0, 5000, 80)), [3, 40, 0, 37]),
+    "wide small groups": lambda rng: Layout(short(rng, 3000), (1000, 3), None, (19,)),
     "small groups": lambda rng: Layout(short(rng, 6000), list(rng.multinomial(6000, [1 / 2500] * 2500))),
     "groups at every edge": lambda rng: Layout(short(rng, sum(EDGES)), EDGES),
     "a longer target": lambda rng: Layout(short(rng, sum(EDGES)), EDGES, (len(EDGES), 60)),
@@ -123,18 +125,27 @@ def test_combiners_and_conversions(device, combiner, value, result, choices, rar
     np.testing.assert_array_equal(actual, case.expected(combiner, values, result), strict=True)
 
 
-@pytest.mark.parametrize("length", [1, 3])
-def test_long_sums_are_as_accurate_as_pairwise(device, length):
-    runs, tenth = 100_000, np.float32(0.1)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("runs", "length"), [(100_000, 1), (1000, 19)])
+def test_long_sums_are_as_accurate_as_pairwise(device, dtype, runs, length):
     case = Case(Layout([length] * runs, [runs]))
-    total = case.actual(device, "add", np.full(case.count, tenth), "float32")
-    np.testing.assert_allclose(total, runs * float(tenth), rtol=2e-7)  # adding in turn is off by 1e-4
+    values = np.full(case.count, 0.1, dtype)
+    total = case.actual(device, "add", values, dtype)
+    np.testing.assert_allclose(total, runs * float(values[0]), rtol=2 * np.finfo(dtype).eps)
 
 
-@pytest.mark.parametrize("runs", [20, 1500, 40_000])
-def test_a_groups_bits_depend_on_no_other_group_or_thread_count(device, runs):
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_sums_that_are_not_finite(device, dtype):
+    huge = np.finfo(dtype).max
+    runs = np.tile(np.array([[np.inf, np.inf, np.nan, huge, 1], [1, -np.inf, 1, huge, 2]], dtype), 5)
+    total = Case(Layout([25, 25], [2])).actual(device, "add", runs.reshape(-1), dtype)
+    np.testing.assert_array_equal(total, [np.inf, np.nan, np.nan, np.inf, 3] * 5)
+
+
+@pytest.mark.parametrize(("runs", "scale"), [(20, 5000), (1500, 1), (40_000, 1)])
+def test_a_groups_bits_depend_on_no_other_group_or_thread_count(device, runs, scale):
     rng = np.random.default_rng(2)
-    lengths, neighbours = short(rng, runs), [5] * 77
+    lengths, neighbours = [scale * length for length in short(rng, runs)], [5] * 77
     alone, among = Case(Layout(lengths, [runs])), Case(Layout(neighbours + lengths, [77, runs]))
     values = rng.standard_normal(among.count, "float32")
     with limit_threads(1):
