@@ -35,15 +35,15 @@ def move_runs(
     item_bytes = out.nbytes // target.total
     unit = widest_unit(item_bytes, [out, fill, *(part.source for part in parts)])
 
-    arrays: list[Array | None] = [None] * (3 * MAX_PARTS)
+    arrays: list[Array] = [array for part in parts for array in part[:3]]
     if len(parts) <= MAX_PARTS:
-        arrays[: 3 * len(parts)] = [array for part in parts for array in part[:3]]
         table, rows, pieces_per_row = None, target.count, len(parts) + (fill is not None)
         splits = target.splits if target.uniform is None else None
     else:
-        addresses = np.array([[array.data.ptr for array in part[:3]] for part in parts], np.uint64)
+        addresses = np.array([array.data.ptr for array in arrays], np.uint64).reshape(-1, 3)
         table, rows, pieces_per_row = backend.xp.asarray(addresses), target.count * len(parts), 1
-        splits = _piece_splits(backend, table, rows)
+        splits, arrays = _piece_splits(backend, table, rows), []
+    arrays += [None] * (3 * MAX_PARTS - len(arrays))
 
     row_cost = pieces_per_row * PIECE_COST
     blocks = blocks_for(out.nbytes + rows * row_cost, TILE_COST)
