@@ -1,0 +1,430 @@
+"""StructuredTensor: records whose fields share rows."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import gpuragged
+from gpuragged.arrays import as_axis, as_int
+from gpuragged.composite import Composite, as_tensor, to_device
+from gpuragged.dispatch import common_device, resolve_device
+from gpuragged.ops import indexing
+from gpuragged.ops.construct import constant
+from gpuragged.ops.items import window
+from gpuragged.ops.levels import composed, with_ragged_rank
+from gpuragged.partition import RowPartition
+from gpuragged.specs import as_spec_shape
+from gpuragged.tensor import MAX_RANK, RaggedTensor, levels, nest
+
+if TYPE_CHECKING:
+    from gpuragged.shape import DynamicRaggedShape
+
+FieldName = str | Sequence[str]
+
+
+class StructuredTensor(Composite):
+    """A tensor of records, stored a field at a time. Immutable; build one with a `from_` method.
+
+    A field is a dense, ragged, text or structured tensor whose leading axes are the records' own.
+
+    >>> users = gr.StructuredTensor.from_pyval([{"age": 31, "clicks": [4, 7]}, {"age": 25, "clicks": []}])
+    >>> users["clicks"]
+    <RaggedTensor [[4, 7], []] int64>
+    >>> users[1].to_pyval()
+    {'age': 25, 'clicks': []}
+    """
+
+    __slots__ = ("_count", "_device", "flat_fields", "row_partitions")
+
+    def __init__(
+        self, flat_fields: dict[str, Any], count: int | None, partitions: Sequence[RowPartition], device: str
+    ) -> None:
+        """Checks nothing. `count` is None at rank 0; above it, a flat field has one item for each record."""
+        self.flat_fields, self.row_partitions = flat_fields, tuple(partitions)
+        self._count, self._device = count, device
+
+    @classmethod
+    def from_fields(
+        cls,
+        fields: Mapping[str, Any],
+        shape: Any = (),
+        nrows: Any = None,
+        row_partitions: Sequence[RowPartition] | None = None,
+        validate: bool = False,
+    ) -> StructuredTensor:
+        """The first len(shape) axes of each field are the records'. They are always checked to agree."""
+        if (sizes := as_spec_shape(shape)) is None:
+            raise ValueError("shape must have a known rank")
+        count = None if nrows is None else as_int(nrows, "nrows", 0)
+        if count is not None and not sizes:
+            raise ValueError("nrows must be None for a single record")
+        if row_partitions is not None and len(row_partitions) != max(len(sizes) - 1, 0):
+            raise ValueError(f"records of rank {len(sizes)} cannot have {len(row_partitions)} row_partitions")
+        return _assemble(fields, sizes, count, row_partitions or ())
+
+    @classmethod
+    def from_fields_and_rank(
+        cls, fields: Mapping[str, Any], rank: int, validate: bool = False, dtype: Any = None
+    ) -> StructuredTensor:
+        """The first `rank` axes of each field are the records'. `dtype` is that of the row splits."""
+        if not fields:
+            raise ValueError("fields must hold at least one field; from_shape builds records without any")
+        records = cls.from_fields(fields, [None] * as_int(rank, "rank", 0))
+        return records if dtype is None else records.with_shape_dtype(dtype)
+
+    @classmethod
+    def from_shape(cls, ragged_shape: DynamicRaggedShape) -> StructuredTensor:
+        """Records without fields."""
+        partitions = ragged_shape.row_partitions
+        sizes = [*[None] * len(partitions), *map(int, ragged_shape.inner_shape)]
+        if not partitions:
+            return cls.from_fields({}, sizes)
+        return under(cls.from_fields({}, sizes[len(partitions) :]).to(partitions[0].device), partitions)
+
+    @classmethod
+    def from_pyval(cls, pyval: Any, typespec: Any = None) -> StructuredTensor:
+        """From a dict, or nested lists of dicts. `typespec` maps field names to specs, or to such maps."""
+        from gpuragged.structured_pyval import from_pyval
+
+        return from_pyval(pyval, typespec)
+
+    def to_pyval(self) -> Any:
+        """Dicts in nested lists."""
+        columns = [_to_python(field) for field in self.flat_fields.values()]
+        if self._count is None:
+            return dict(zip(self.flat_fields, columns, strict=True))
+        rows = zip(*columns, strict=True) if columns else itertools.repeat((), self._total)
+        nested: list[Any] = [dict(zip(self.flat_fields, row, strict=True)) for row in rows]
+        for partition in reversed(self.row_partitions):
+            nested = [nested[start:limit] for start, limit in itertools.pairwise(partition.splits.tolist())]
+        return nested
+
+    to_list = tolist = to_pyval
+
+    @property
+    def device(self) -> str:
+        return self._device
+
+    @property
+    def rank(self) -> int:
+        return 0 if self._count is None else 1 + len(self.row_partitions)
+
+    ndim = rank
+
+    @property
+    def shape(self) -> DynamicRaggedShape:
+        from gpuragged.shape import DynamicRaggedShape
+
+        return DynamicRaggedShape(self.row_partitions, [] if self._count is None else [self._total])
+
+    @property
+    def flat_records(self) -> StructuredTensor:
+        """The records along one axis."""
+        return self._under(()) if self.row_partitions else self
+
+    @property
+    def _total(self) -> int:
+        return self.row_partitions[-1].total if self.row_partitions else len(self)
+
+    def _under(self, partitions: Sequence[RowPartition]) -> StructuredTensor:
+        """The same flat records, under other partitions."""
+        count = partitions[0].count if partitions else self._total
+        return StructuredTensor(self.flat_fields, count, partitions, self._device)
+
+    def nrows(self) -> int | None:
+        return self._count
+
+    def field_names(self) -> tuple[str, ...]:
+        return tuple(self.flat_fields)
+
+    def field_value(self, field_name: FieldName) -> Any:
+        """A field, by its name or by a path of names through nested records."""
+        value: Any = self
+        for name in (path := as_path(field_name)):
+            if not isinstance(value, StructuredTensor) or name not in value.flat_fields:
+                raise missing_field(path, name, getattr(value, "flat_fields", ()))
+            value = under(value.flat_fields[name], value.row_partitions)
+        return value
+
+    def with_updates(self, updates: Mapping[Any, Any], validate: bool = False) -> StructuredTensor:
+        """Maps a name or path to a new value, to a function of the old one, or to None to drop the field."""
+        paths = {as_path(name): update for name, update in updates.items()}
+        for path in paths:
+            if not path:
+                raise ValueError("updates cannot have an empty path")
+            if outer := next((path[:end] for end in range(1, len(path)) if path[:end] in paths), None):
+                raise ValueError(f"updates cannot change both {outer} and {path}, which is inside it")
+        return self._updated(paths, ())
+
+    def _updated(self, updates: dict[tuple[str, ...], Any], within: tuple[str, ...]) -> StructuredTensor:
+        changed = {}
+        for name in dict.fromkeys(path[0] for path in updates):
+            old = self.field_value(name) if name in self.flat_fields else None
+            if (name,) not in updates:
+                if not isinstance(old, StructuredTensor):
+                    raise ValueError(f"cannot update fields inside {(*within, name)}: it holds no records")
+                inside = {path[1:]: update for path, update in updates.items() if path[0] == name}
+                changed[name] = old._updated(inside, (*within, name))
+                continue
+            update = updates[name,]
+            if old is None and (update is None or callable(update)):
+                raise ValueError(f"cannot update or drop the field {(*within, name)}: there is none")
+            changed[name] = update(old) if callable(update) else update
+        given = {name: value for name, value in changed.items() if value is not None}
+        new = _assemble(given, [None] * self.rank, self._count, self.row_partitions, self._device)
+        fields = self.flat_fields | new.flat_fields
+        kept = {name: field for name, field in fields.items() if name in given or name not in changed}
+        return StructuredTensor(kept, self._count, new.row_partitions, self._device)
+
+    def promote(self, source_path: FieldName, new_name: str) -> StructuredTensor:
+        """Adds a field of nested records to the records around those, with the axes between them merged."""
+        if not isinstance(new_name, str):
+            raise ValueError(f"new_name must be a string, not {new_name!r}")
+        if len(path := as_path(source_path)) < 2:
+            raise ValueError(f"source_path must lead into nested records, but is {path}")
+        source, parent, target = (self.field_value(path[:end]) for end in (None, -1, -2))
+        innermost = min(parent.rank, getattr(source, "ndim", 0) - 1)
+        if innermost > target.rank:
+            merge = (
+                StructuredTensor.merge_dims if isinstance(source, StructuredTensor) else gpuragged.merge_dims
+            )
+            source = merge(source, target.rank, innermost)
+        return self.with_updates({(*path[:-2], new_name): source})
+
+    def merge_dims(self, outer_axis: int, inner_axis: int) -> StructuredTensor:
+        """Makes one axis of those from `outer_axis` to `inner_axis`. No field is copied."""
+        outer = as_axis(outer_axis, self.rank, "outer_axis")
+        inner = as_axis(inner_axis, self.rank, "inner_axis")
+        if outer > inner:
+            raise ValueError(f"outer_axis ({outer_axis}) must not come after inner_axis ({inner_axis})")
+        rows = self.row_partitions
+        merged = (*rows[: outer - 1], composed(rows[outer - 1 : inner])) if outer else ()
+        return self._under((*merged, *rows[inner:]))
+
+    def partition_outer_dimension(self, row_partition: RowPartition) -> StructuredTensor:
+        """Cuts axis 0 into rows. No field is copied."""
+        if not isinstance(row_partition, RowPartition):
+            raise TypeError(f"row_partition must be a RowPartition, not {type(row_partition).__name__}")
+        if row_partition.total != self._count:
+            found = "a single record has none" if self._count is None else f"axis 0 has {self._count}"
+            raise ValueError(f"row_partition cuts {row_partition.total} items, but {found}")
+        common_device(self, row_partition)
+        return under(self, [row_partition])
+
+    def with_shape_dtype(self, dtype: Any) -> StructuredTensor:
+        """With int32 or int64 row splits throughout."""
+
+        def converted(field: Any) -> Any:
+            if isinstance(field, StructuredTensor):
+                return field.with_shape_dtype(dtype)
+            return field.with_row_splits_dtype(dtype) if isinstance(field, RaggedTensor) else field
+
+        fields = {name: converted(field) for name, field in self.flat_fields.items()}
+        partitions = [rows.with_dtype(dtype) for rows in self.row_partitions]
+        return StructuredTensor(fields, self._count, partitions, self._device)
+
+    def to(self, device: Any) -> StructuredTensor:
+        """These records on "cpu", "cuda" or "cuda:N"."""
+        if (device := resolve_device(device)) == self._device:
+            return self
+        fields = {
+            name: field if isinstance(field, str | bytes) else to_device(field, device)
+            for name, field in self.flat_fields.items()
+        }
+        return StructuredTensor(
+            fields, self._count, [rows.to(device) for rows in self.row_partitions], device
+        )
+
+    def __len__(self) -> int:
+        if self._count is None:
+            raise TypeError("a single record has no axes: index it by a field's name")
+        return self._count
+
+    def __bool__(self) -> bool:
+        return self._count != 0
+
+    def __iter__(self) -> Iterator[StructuredTensor]:
+        if not self.row_partitions:
+            return map(self._record, range(len(self)))
+        rows, (inner,) = self.row_partitions[0], self._parts()[1]
+        return (window(inner, start, limit) for start, limit in itertools.pairwise(rows.splits.tolist()))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.flat_fields
+
+    def __getitem__(self, key: Any) -> Any:
+        """Strings pick fields, and the other keys index the axes in order."""
+        keys = key if isinstance(key, tuple) else (key,)
+        if path := [part for part in keys if isinstance(part, str)]:
+            field, keys = self.field_value(path), tuple(part for part in keys if not isinstance(part, str))
+            return field[keys] if keys else field
+        return indexing.getitem(self, key) if keys else self
+
+    def _record(self, place: int) -> StructuredTensor:
+        """One of the flat records."""
+        fields = {
+            name: _as_field(field[place], self._device, name) for name, field in self.flat_fields.items()
+        }
+        return StructuredTensor(fields, None, (), self._device)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        raise TypeError("records are not an array: pick a field, or use .to_pyval()")
+
+    def _parts(self) -> tuple[RowPartition | None, list[Any]]:
+        if self.row_partitions:
+            return self.row_partitions[0], [self._under(self.row_partitions[1:])]
+        # By name, so that the fields of records that were built in different orders still pair up.
+        return None, [self.flat_fields[name] for name in sorted(self.flat_fields)]
+
+    def _rebuilt(
+        self, count: int, partition: RowPartition | None, children: Sequence[Any]
+    ) -> StructuredTensor:
+        if partition is not None:
+            return under(children[0], [partition])
+        by_name = dict(zip(sorted(self.flat_fields), children, strict=True))
+        return StructuredTensor({name: by_name[name] for name in self.flat_fields}, count, (), self._device)
+
+    def _require_joinable(self, other: Any) -> None:
+        if self.rank != other.rank:
+            raise ValueError(f"cannot join records of rank {self.rank} and records of rank {other.rank}")
+        if odd := sorted(self.flat_fields.keys() ^ other.flat_fields.keys()):
+            raise ValueError(f"cannot join records: only some of them have the field {odd[0]!r}")
+        for name, field in self.flat_fields.items():
+            if (ours := _form(field)) != (theirs := _form(other.flat_fields[name])):
+                raise ValueError(
+                    f"cannot join records: field {name!r} is {ours} in one and {theirs} in another"
+                )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        fields = {name: self.field_value(name) for name in self.flat_fields}
+        return StructuredTensor.from_fields, (fields, [None] * self.rank, self._count, self.row_partitions)
+
+    def __repr__(self) -> str:
+        sizes = () if self._count is None else (self._count, *(rows.uniform for rows in self.row_partitions))
+        where = "" if self._device == "cpu" else f" on {self._device}"
+        lines = [f"\n{name!r}: {self.field_value(name)!r}".replace("\n", "\n  ") for name in self.flat_fields]
+        return f"<StructuredTensor shape={sizes}{where}{''.join(lines)}>"
+
+
+def as_path(field_name: FieldName) -> tuple[str, ...]:
+    return tuple(field_name) if isinstance(field_name, list | tuple) else (field_name,)  # type: ignore[return-value]
+
+
+def missing_field(path: tuple[str, ...], name: str, names: Any) -> KeyError:
+    where = f" on the path {path}" if len(path) > 1 else ""
+    return KeyError(f"there is no field {name!r}{where}, only {list(names)}")
+
+
+def under(values: Any, partitions: Sequence[RowPartition]) -> Any:
+    """Any tensor under partitions that are known to fit. Uniform ones over an array become its own axes."""
+    if not partitions:
+        return values
+    if isinstance(values, StructuredTensor):
+        return values._under((*partitions, *values.row_partitions))
+    partitions = list(partitions)
+    while partitions and partitions[-1].uniform is not None and not isinstance(values, Composite):
+        rows = partitions.pop()
+        values = values.reshape((rows.count, rows.uniform, *values.shape[1:]))
+    return nest(values, partitions)
+
+
+def peeled(x: Any, depth: int) -> tuple[tuple[RowPartition, ...], Any]:
+    """The inverse of `under`: the partitions of the `depth` axes after the first, and what they cut."""
+    if isinstance(x, StructuredTensor):
+        return x.row_partitions[:depth], x._under(x.row_partitions[depth:])
+    partitions, values = levels(with_ragged_rank(x, depth))
+    return partitions[:depth], nest(values, partitions[depth:])
+
+
+def _assemble(
+    fields: Mapping[str, Any],
+    sizes: Sequence[int | None],
+    count: int | None,
+    partitions: Sequence[RowPartition],
+    device: str | None = None,
+) -> StructuredTensor:
+    """Records of shape `sizes`, with every field's leading axes merged into `count` and `partitions`."""
+    if not isinstance(fields, Mapping):
+        raise TypeError(f"fields must be a dict, not {type(fields).__name__}")
+    if len(sizes) > MAX_RANK:
+        raise ValueError(f"records have at most {MAX_RANK} axes")
+    device = device or common_device(*fields.values(), *partitions)
+    flat = {name: _as_field(value, device, name) for name, value in fields.items()}
+    if not sizes:
+        return StructuredTensor(flat, None, (), device)
+    if partitions:
+        for outer, inner in itertools.pairwise(partitions):
+            if outer.total != inner.count:
+                raise ValueError(f"row_partitions do not nest: {outer.total} values over {inner.count} rows")
+        if count not in (None, partitions[0].count):
+            raise ValueError(f"nrows is {count}, but row_partitions have {partitions[0].count} rows")
+        count = partitions[0].count
+    source = "the records" if count is not None else f"field {next(iter(flat), None)!r}"
+    for name, field in flat.items():
+        if (rank := getattr(field, "ndim", 0)) < len(sizes):
+            raise ValueError(f"field {name!r} has rank {rank}, too few axes for records of rank {len(sizes)}")
+        if count not in (None, len(field)):
+            raise ValueError(f"field {name!r} has {len(field)} rows, but there are {count} in {source}")
+        count, (own, flat[name]) = len(field), peeled(field, len(sizes) - 1)
+        partitions = [
+            shared.merge(rows, f"on axis {axis}, {source} and field {name!r}")
+            for axis, (shared, rows) in enumerate(zip(partitions or own, own, strict=True), 1)
+        ]
+    count, partitions = _fitted(sizes, count, list(partitions), device, source)
+    return StructuredTensor(flat, count, partitions, device)
+
+
+def _fitted(
+    sizes: Sequence[int | None], count: int | None, partitions: list[RowPartition], device: str, source: str
+) -> tuple[int, list[RowPartition]]:
+    """Checks the known sizes against what the fields gave, and takes the rest from them."""
+    if (count := sizes[0] if count is None else count) is None:
+        raise ValueError("records without fields need nrows")
+    if sizes[0] not in (None, count):
+        raise ValueError(f"shape has {sizes[0]} rows, but there are {count} in {source}")
+    for level, size in enumerate(sizes[1:]):
+        if size is None:
+            if level == len(partitions):
+                raise ValueError("ragged records without fields need row_partitions")
+            continue
+        above = partitions[level - 1].total if level else count
+        uniform = RowPartition.from_uniform_row_length(size, nrows=above, device=device)
+        if level == len(partitions):
+            partitions.append(uniform)
+        else:
+            name = f"on axis {level + 1}, {source} and shape"
+            partitions[level] = partitions[level].merge(uniform.with_dtype(partitions[level].dtype), name)
+    return count, partitions
+
+
+def _as_field(value: Any, device: str, name: str) -> Any:
+    if not isinstance(name, str):
+        raise TypeError(f"a field's name must be a string, not {name!r}")
+    if type(value) in (str, bytes):
+        return value
+    if isinstance(value, RaggedTensor) and isinstance(value.flat_values, StructuredTensor):
+        value = under(value.flat_values, value.nested_row_partitions)
+    try:
+        return as_tensor(value, device, f"field {name!r}")
+    except (TypeError, ValueError):
+        if not isinstance(value, list | tuple):
+            raise
+    try:  # ragged lists, or text
+        return to_device(constant(value), device)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"in field {name!r}, {error}") from None
+
+
+def _to_python(field: Any) -> Any:
+    if isinstance(field, str | bytes):
+        return field
+    return field.to_list() if isinstance(field, Composite) else field.tolist()  # type: ignore[attr-defined]
+
+
+def _form(field: Any) -> str:
+    """What two flat fields must share to be joined."""
+    partitions, values = levels(field)
+    kind = type(values).__name__ if isinstance(values, Composite) else f"items of shape {values.shape[1:]}"
+    return f"{kind} under {len(partitions)} ragged axes" if partitions else kind
