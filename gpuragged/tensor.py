@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,8 +13,12 @@ from gpuragged.arrays import as_array, as_axis, as_index_dtype
 from gpuragged.backend import Array
 from gpuragged.composite import Composite, as_tensor, to_device
 from gpuragged.dispatch import common_device
+from gpuragged.interop.exports import Exports
 from gpuragged.operators import Operators
 from gpuragged.partition import RowPartition
+
+if TYPE_CHECKING:
+    from gpuragged.sparse import SparseTensor
 
 MAX_RANK = 32
 _SHOWN = 3  # rows and values at each end of a repr
@@ -49,7 +53,7 @@ class Shape(tuple):
     __hash__ = tuple.__hash__
 
 
-class RaggedTensor(Composite, Operators):
+class RaggedTensor(Composite, Operators, Exports):
     """A tensor whose rows differ in length. Immutable; build one with `gr.constant` or a `from_` method.
 
     >>> x = gr.RaggedTensor.from_row_lengths([4, 5, 6], [2, 0, 1])
@@ -174,6 +178,15 @@ class RaggedTensor(Composite, Operators):
     def to_tensor(self, default_value: Any = None, name: Any = None, shape: Any = None) -> Array:
         """A dense array, padded with `default_value`. A size in `shape` pads or cuts that axis."""
         return gpuragged.ops.padding.to_tensor(self, default_value, shape)
+
+    @staticmethod
+    def from_sparse(st_input: Any, name: Any = None, row_splits_dtype: Any = np.int64) -> RaggedTensor:
+        """From a sparse matrix whose rows are filled from their start, in order."""
+        return gpuragged.sparse.from_sparse(st_input, row_splits_dtype)
+
+    def to_sparse(self, name: Any = None) -> SparseTensor:
+        """Every value with its coordinates, in the bounding shape."""
+        return gpuragged.sparse.to_sparse(self)
 
     def merge_dims(self, outer_axis: int, inner_axis: int) -> Any:
         """Makes one axis of those from `outer_axis` to `inner_axis`. The values are not copied."""

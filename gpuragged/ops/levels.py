@@ -26,6 +26,18 @@ def with_ragged_rank(x: Any, ragged_rank: int) -> Any:
     return nest(values, partitions)
 
 
+def with_unit_axis(x: Any, axis: int) -> Any:
+    """An array or a ragged tensor with a new axis of size 1 at a non-negative `axis`."""
+    partitions, values = levels(x)
+    if axis > len(partitions) or not partitions:
+        place = axis - len(partitions)
+        return nest(values.reshape((*values.shape[:place], 1, *values.shape[place:])), partitions)
+    below = partitions[max(axis - 1, 0)]
+    sizes = (below.count, 1) if axis else (1, below.count)
+    added, place = uniform_partition(below.backend, *sizes, below.dtype), max(axis - 1, 0)
+    return nest(values, (*partitions[:place], added, *partitions[place:]))
+
+
 def composed(partitions: Sequence[RowPartition]) -> RowPartition:
     """Nested partitions as one, from the outermost's rows to the innermost's values."""
     return functools.reduce(RowPartition.compose, partitions)

@@ -1,0 +1,122 @@
+"""Checked look-ups within rows. One kernel finds each position, checks it and loads the item there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuragged.arrays import as_words
+from gpuragged.backend import Array
+from gpuragged.composite import Composite
+from gpuragged.ops.items import take_items
+from gpuragged.partition import RowPartition, uniform_partition
+from gpuragged.rows import lookup
+from gpuragged.rows.apply import Indexed, Items, PerRow, apply, apply_flat
+from gpuragged.rows.nodes import INDEX, INT64, ROW_NUMBER
+from gpuragged.rows.trace import Table
+from gpuragged.rows.traced import Traced, lift
+
+# What a look-up gives: the items of a table, or the positions, either checked or with -1 for a bad one.
+Wanted = Table | str
+_CHECKED, _MARKED = "checked", "marked"
+
+
+def fetch(values: Any, look_up: Callable[[Any], Array]) -> Any:
+    """The items of `values` that a row function finds. `look_up` runs it, and it ends with `found`."""
+    if not isinstance(values, Composite):
+        words = look_up(Indexed(as_words(values)))
+        return words.reshape(-1).view(values.dtype).reshape(len(words), *values.shape[1:])
+    try:  # the read-back that sizes the result finds a bad position too
+        return take_items(values, look_up(_MARKED))
+    except IndexError as error:
+        unexplained = error
+    look_up(_CHECKED)
+    raise unexplained
+
+
+def found(position: Traced, wanted: Wanted) -> Traced:
+    return lookup.load(wanted, position) if isinstance(wanted, Table) else position
+
+
+def _position(
+    index: Traced, start: Traced, length: Traced, wrap: bool, wanted: Wanted, *error: Any
+) -> Traced:
+    """Of item `index` of a row. `error` is the message, and the values that it shows."""
+    offset = np.where(index < index.like(0), index + length, index) if wrap else index
+    inside = offset.view(np.uint64) < length.view(np.uint64)
+    if wanted == _MARKED:
+        return np.where(inside, start + offset, index.like(-1))
+    inside.require(IndexError, *error)
+    return start + offset
+
+
+def _outside_row(row: str, axis: int) -> str:
+    return f"index {{}} is out of range for row {row}{f' of axis {axis}' if axis > 1 else ''}, of length {{}}"
+
+
+def pick_one(values: Any, rows: RowPartition, index: int | Array, axis: int, wrap: bool) -> Any:
+    """One item of each row. With `wrap`, a negative index counts from the row's end."""
+    starts, stops = Items(rows.splits[:-1]), Items(rows.splits[1:])
+    given = index if isinstance(index, int) else Items(index)
+    message = _outside_row("{item}", axis)
+    return fetch(values, lambda wanted: apply_flat(_pick, starts, stops, given, wrap, message, wanted))
+
+
+def pick_many(
+    values: Any, rows: RowPartition, indices: Array, picks: RowPartition, axis: int, wrap: bool
+) -> Any:
+    """Of each row, the items at that row's `indices`, which `picks` cuts into rows."""
+    return _pick_along(values, rows, Items(indices), picks, axis, wrap)
+
+
+def pick_same(values: Any, rows: RowPartition, indices: Array, axis: int, wrap: bool) -> Any:
+    """Of each row, the items at the same `indices`."""
+    picks = uniform_partition(rows.backend, rows.count, len(indices))
+    return _pick_along(values, rows, Indexed(indices), picks, axis, wrap)
+
+
+def _pick_along(
+    values: Any, rows: RowPartition, given: Any, picks: RowPartition, axis: int, wrap: bool
+) -> Any:
+    starts, stops, message = PerRow(rows.splits[:-1]), PerRow(rows.splits[1:]), _outside_row("{row}", axis)
+    return fetch(values, lambda wanted: apply(_pick, picks, starts, stops, given, wrap, message, wanted))
+
+
+def _pick(start: Traced, stop: Traced, given: Any, wrap: bool, message: str, wanted: Wanted) -> Traced:
+    if isinstance(given, Table):
+        given = lookup.load(given, lookup.local_index(start))
+    index, length = lift(start.trace, given, INT64), stop - start
+    return found(_position(index, start, length, wrap, wanted, message, index, length), wanted)
+
+
+def pick_paths(
+    values: Any, partitions: Sequence[RowPartition], paths: Array, picks: RowPartition, first_axis: int
+) -> Any:
+    """The item that each of `paths`, [items, levels], leads to from its row of the first partition."""
+    levels = [Indexed(rows.splits) if rows.uniform is None else rows.uniform for rows in partitions]
+    steps = paths.reshape(-1)
+    args = (Items(steps[: len(paths)]), Indexed(steps), first_axis)
+    return fetch(values, lambda wanted: apply(_follow, picks, *args, wanted, *levels))
+
+
+def _follow(item: Traced, steps: Table, first_axis: int, wanted: Wanted, *levels: Table | int) -> Traced:
+    """A level is its splits, or the length of all its rows. `item` only stands for the paths."""
+    row = item.plain(ROW_NUMBER) if first_axis else item.like(0)
+    for level, splits in enumerate(levels):
+        index = lookup.load(steps, item.plain(INDEX) * item.like(len(levels)) + item.like(level))
+        if isinstance(splits, Table):
+            start = lookup.load(splits, row)
+            length = lookup.load(splits, row + item.like(1)) - start
+        else:
+            length = lift(item.trace, splits, INT64)
+            start = row * length
+        if axis := first_axis + level:
+            error = (_outside_row("{}", axis), index, row, length)
+        else:
+            error = (lookup.OUT_OF_RANGE.format(name="indices", place="at position {item}"), index, length)
+        if wanted == _MARKED:  # a path that has gone astray stays so
+            length = np.where(row < item.like(0), item.like(0), length)
+        row = _position(index, start, length, False, wanted, *error)
+    return found(row, wanted)
