@@ -6,11 +6,16 @@ import abc
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
+import gpuragged
 from gpuragged.arrays import as_array
 from gpuragged.dispatch import resolve_device, transfer
 
 if TYPE_CHECKING:
     from gpuragged.partition import RowPartition
+
+_NUMPY_MAX_AXES = 64
 
 
 class Composite(abc.ABC):
@@ -40,6 +45,9 @@ class Composite(abc.ABC):
     def _rebuilt(self, count: int, partition: RowPartition | None, children: Sequence[Any]) -> Self:
         """A tensor of this kind with `count` items, from parts that are known to fit."""
 
+    def _require_joinable(self, other: Self) -> None:  # noqa: B027 (only records have anything to check)
+        """Raises unless the children of both stand for the same things."""
+
     def to(self, device: Any) -> Self:
         """This tensor on "cpu", "cuda" or "cuda:N"; itself if it is there already."""
         device = resolve_device(device)
@@ -51,8 +59,10 @@ class Composite(abc.ABC):
 
 
 def as_tensor(value: Any, device: str | None = None, name: str = "values") -> Any:
-    """A composite as it is, and anything else as an array. Lists follow `device`."""
+    """A composite as it is, strings as text, and anything else as an array. Lists follow `device`."""
     if not isinstance(value, Composite):
+        if holds_strings(value):
+            return gpuragged.text.as_text(value, device, name)
         return as_array(value, device, name=name)
     if device is not None and value.device != device:
         raise ValueError(
@@ -62,12 +72,27 @@ def as_tensor(value: Any, device: str | None = None, name: str = "values") -> An
     return value
 
 
+def holds_strings(value: Any) -> bool:
+    """Whether this is a string, or a list or a NumPy array that starts with one."""
+    for _ in range(_NUMPY_MAX_AXES):  # a list may hold itself
+        if isinstance(value, np.ndarray) and value.dtype.kind != "O":
+            return value.dtype.kind in "UT"
+        if isinstance(value, np.ndarray) and value.size:
+            value = value.flat[0]
+        elif isinstance(value, list | tuple) and value:
+            value = value[0]
+        else:
+            break
+    return isinstance(value, str) or type(value) is bytes
+
+
 def to_device(value: Any, device: Any) -> Any:
     """An array, list or tensor on "cpu", "cuda" or "cuda:N".
 
     >>> gr.to_device([1, 2], "cpu")
     array([1, 2])
     """
+    value = as_tensor(value)
     if isinstance(value, Composite):
         return value.to(device)
-    return transfer(as_array(value), resolve_device(device))
+    return transfer(value, resolve_device(device))

@@ -14,6 +14,7 @@ from gpuragged.rows.nodes import FLOAT32, FLOAT64, INT64
 
 INT32, FLOAT16, BFLOAT16 = np.dtype("int32"), np.dtype("float16"), np.dtype(ml_dtypes.bfloat16)
 HALVES = (FLOAT16, BFLOAT16)
+TEXT = np.dtypes.StringDType()
 _COMPUTABLE = frozenset([*map(np.dtype, "?bBhHiIqQfd"), *HALVES])
 
 _number_dtypes = contextvars.ContextVar("number_dtypes", default=(INT64, FLOAT64))
@@ -39,11 +40,20 @@ def number_dtypes() -> tuple[np.dtype, np.dtype]:
 
 
 def as_dtype(dtype: Any) -> np.dtype:
-    return np.dtype(getattr(dtype, "as_numpy_dtype", dtype)).newbyteorder("=")
+    """A native-endian dtype. Every way to say "strings of any length", TensorFlow's too, gives TEXT."""
+    if (dtype if isinstance(dtype, str) else getattr(dtype, "name", None)) == "string":
+        return TEXT
+    resolved = np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
+    return TEXT if resolved.kind in "UT" else resolved.newbyteorder("=")
 
 
 def is_float(dtype: np.dtype) -> bool:
     return dtype.kind == "f" or dtype == BFLOAT16
+
+
+def infinity_bits(dtype: np.dtype) -> int:
+    """The bits of a float dtype's infinity, below those of every NaN; 0 for any other dtype."""
+    return np.array(np.inf, dtype).view(f"i{dtype.itemsize}").item() if is_float(dtype) else 0
 
 
 def computes(dtype: np.dtype) -> bool:

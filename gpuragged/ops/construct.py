@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuragged.arrays import as_array, as_index_dtype, as_int
+from gpuragged.composite import as_tensor, holds_strings
 from gpuragged.dispatch import common_device, is_array
 from gpuragged.ops.items import join_items
 from gpuragged.ops.levels import with_ragged_rank
@@ -97,6 +98,8 @@ def _flatten(pylist: Any, dtype: Any) -> tuple[list[np.ndarray], Any]:
         if (joined := _join_arrays(items, kinds, dtype)) is not None:
             return nested_lengths, joined
         items = list(itertools.chain.from_iterable(items))
+    if holds_strings(items):
+        return nested_lengths, as_tensor(items, name="pylist")
     try:
         return nested_lengths, as_array(items, None, dtype, "pylist")
     except ValueError:

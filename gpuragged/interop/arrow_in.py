@@ -1,0 +1,282 @@
+"""Arrow columns as tensors. A slice's offset is honoured at every level, and no null passes unasked."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpuragged.arrays import as_array, contiguous
+from gpuragged.dispatch import backend_for
+from gpuragged.dtypes import BFLOAT16, INT32, number_dtypes
+from gpuragged.interop.arrow_out import DTYPE_KEY, SIZE_KEY, SPLITS_KEY, Notes
+from gpuragged.ops.items import join_items
+from gpuragged.partition import RowPartition, uniform_partition
+from gpuragged.rows.nodes import INT64
+from gpuragged.structured import StructuredTensor
+from gpuragged.tensor import MAX_RANK, RaggedTensor
+from gpuragged.text import Text, text_of
+
+
+class NullError(ValueError):
+    """A null that nothing fills. On its way out, each level turns `row` into its own."""
+
+    def __init__(self, row: int, fields: tuple[str, ...] = ()) -> None:
+        super().__init__()
+        self.row, self.fields = row, fields
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NullError, (self.row, self.fields)
+
+    def __str__(self) -> str:
+        field = f", in field {'.'.join(self.fields)!r}" if self.fields else ""
+        return (
+            f"row {self.row} holds a null{field}: pass fill_null= with a value to put in its place, "
+            "[] to fill only missing lists, or a dict of these by field"
+        )
+
+
+def from_arrow(array: Any, fill_null: Any = None) -> Any:
+    """An Arrow array, chunked array, record batch or table, or what exports one, as a tensor on the host.
+
+    Lists become ragged tensors, fixed-size lists dense axes, strings `Text`, and structs and tables records.
+    A null is an error unless `fill_null` says what to put there; a missing list then becomes an empty row.
+
+    >>> import pyarrow as pa
+    >>> from gpuragged.interop.arrow import from_arrow
+    >>> from_arrow(pa.array([[1, None], None, [3]]), fill_null=0)
+    <RaggedTensor [[1, 0], [], [3]] int64>
+    """
+    if isinstance(array, pa.Table | pa.RecordBatch):
+        _require_shallow(pa.struct(array.schema))
+        return _records(list(array.schema), array.columns, array.num_rows, fill_null)
+    if not isinstance(array, pa.Array | pa.ChunkedArray):
+        array = pa.array(array) if hasattr(array, "__arrow_c_array__") else pa.chunked_array(array)
+    _require_shallow(array.type)
+    return _column(array, None, fill_null)
+
+
+def _require_shallow(kind: pa.DataType) -> None:
+    kinds = [kind]
+    for _ in range(MAX_RANK):
+        kinds = [own.field(place).type for own in kinds for place in range(own.num_fields)]
+    if kinds:
+        raise ValueError(f"the Arrow type nests deeper than the limit of {MAX_RANK} levels")
+
+
+@contextlib.contextmanager
+def _nulls_in(row_of: Callable[[int], int]) -> Iterator[None]:
+    try:
+        yield
+    except NullError as error:
+        error.row = row_of(error.row)
+        raise
+
+
+def _column(array: pa.Array | pa.ChunkedArray, notes: Notes | None, fill: Any) -> Any:
+    notes = notes or {}
+    if isinstance(array, pa.ChunkedArray):
+        return _chunks(array, notes, fill)
+    array = _plain(array)
+    kind = array.type
+    if pa.types.is_struct(kind):
+        _refuse_nulls(array, fill is None)
+        return _records(list(kind), array.flatten(), len(array), fill)
+    if pa.types.is_fixed_size_list(kind):
+        return _fixed_size_rows(array, notes, fill)
+    if pa.types.is_nested(kind) and hasattr(kind, "value_field"):
+        return _rows(array, notes, fill)
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        return _text(array, fill)
+    return _flat(array, notes, fill)
+
+
+def _chunks(array: pa.ChunkedArray, notes: Notes, fill: Any) -> Any:
+    """Converts each chunk and then joins them, so that 32-bit offsets cannot overflow."""
+    parts, done = [], 0
+    for chunk in [chunk for chunk in array.chunks if len(chunk)] or [pa.nulls(0, array.type)]:
+        with _nulls_in(done.__add__):
+            parts.append(_column(chunk, notes, fill))
+        done += len(chunk)
+    return join_items(parts)
+
+
+def _plain(array: pa.Array) -> pa.Array:
+    """The same values in one of the layouts that tensors have."""
+    kind = array.type
+    if isinstance(array, pa.ExtensionArray):
+        return _plain(array.storage)
+    if pa.types.is_dictionary(kind):
+        return _plain(array.dictionary).take(array.indices)
+    if pa.types.is_run_end_encoded(kind):
+        return _plain(pc.run_end_decode(array))
+    if pa.types.is_map(kind):
+        return array.view(pa.list_(kind.field(0)))
+    if kind in (pa.string_view(), pa.binary_view(), pa.binary(), pa.large_binary()):
+        try:
+            return array.cast(pa.large_string())
+        except pa.ArrowInvalid:
+            raise ValueError("a binary column must hold UTF-8 to become text") from None
+    return array
+
+
+def _refuse_nulls(array: pa.Array, unfilled: bool = True) -> None:
+    if unfilled and array.null_count:
+        raise NullError(pc.index(array.is_null(), True).as_py())
+
+
+def _records(fields: list[pa.Field], columns: list[Any], count: int, fill: Any) -> Any:
+    names = [field.name for field in fields]
+    if len(set(names)) < len(names):
+        raise ValueError(f"two fields are named {next(name for name in names if names.count(name) > 1)!r}")
+    if isinstance(fill, Mapping) and (unknown := [name for name in fill if name not in names]):
+        raise ValueError(f"fill_null names {unknown[0]!r}, but the fields are {names}")
+    tensors = {}
+    for field, column in zip(fields, columns, strict=True):
+        try:
+            own_fill = fill.get(field.name) if isinstance(fill, Mapping) else fill
+            tensors[field.name] = _column(column, field.metadata, own_fill)
+        except NullError as error:
+            error.fields = (field.name, *error.fields)
+            raise
+        except (TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"field {field.name!r}: {error}") from None
+    return StructuredTensor.from_fields(tensors, shape=(count,))
+
+
+def _under(values: Any, rows: RowPartition) -> Any:
+    if isinstance(values, StructuredTensor):
+        return values.partition_outer_dimension(rows)
+    return RaggedTensor(values, rows)
+
+
+def _rows(array: pa.Array, notes: Notes, fill: Any) -> Any:
+    _refuse_nulls(array, fill is None)
+    dtype = INT64 if isinstance(array, pa.LargeListArray | pa.LargeListViewArray) else INT32
+    if array.null_count or isinstance(array, pa.ListViewArray | pa.LargeListViewArray):
+        # The offsets do not say which items count: a missing list may own some, and views may overlap.
+        lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+        rows, items = RowPartition.from_row_lengths(lengths, dtype=dtype), array.flatten()
+    else:
+        rows, first = _partition(array, dtype, dtype)
+        items = array.values.slice(first, rows.total)
+    with _nulls_in(lambda item: int(np.searchsorted(rows.splits, item, "right")) - 1):
+        values = _column(items, array.type.value_field.metadata, fill)
+    if notes.get(SIZE_KEY) == b"0" and rows.total == 0:
+        return _with_fixed_size(values, rows.count, 0, notes)
+    return _under(values, rows)
+
+
+def _partition(array: pa.Array, stored: np.dtype, dtype: np.dtype) -> tuple[RowPartition, int]:
+    """The rows of a list or string array, and where its first one starts."""
+    offsets = _view(array, 1, stored, len(array) + 1) if len(array) else np.zeros(1, stored)
+    first = int(offsets[0])
+    if first:
+        offsets = np.subtract(offsets, first, dtype=INT64)
+        offsets.setflags(write=False)
+    return RowPartition.from_row_splits(offsets, dtype=dtype), first
+
+
+def _view(array: pa.Array, buffer: int, dtype: np.dtype, count: int, offset: int | None = None) -> np.ndarray:
+    if not count:
+        return np.empty(0, dtype)
+    start = (array.offset if offset is None else offset) * dtype.itemsize
+    view = np.frombuffer(array.buffers()[buffer], dtype, count, start)
+    view.setflags(write=False)
+    return contiguous(view)
+
+
+def _fixed_size_rows(array: pa.Array, notes: Notes, fill: Any) -> Any:
+    _refuse_nulls(array, fill is None)
+    size = array.type.list_size
+    items = array.values.slice(array.offset * size, len(array) * size)
+    if array.null_count:  # a missing row's items are missing too, whatever is stored there
+        missing = np.repeat(array.is_null().to_numpy(zero_copy_only=False), size)
+        items = items.take(pa.array(np.arange(len(items)), mask=missing))
+    with _nulls_in(lambda item: item // size):
+        values = _column(items, array.type.value_field.metadata, fill)
+    return _with_fixed_size(values, len(array), size, notes)
+
+
+def _with_fixed_size(values: Any, count: int, size: int, notes: Notes) -> Any:
+    if SPLITS_KEY not in notes and isinstance(values, np.ndarray | Text):
+        return values.reshape((count, size, *values.shape[1:]))
+    dtype = INT32 if notes.get(SPLITS_KEY) == b"int32" else INT64
+    return _under(values, uniform_partition(backend_for("cpu"), count, size, dtype))
+
+
+def _fills_values(fill: Any) -> bool:
+    return fill is not None and not (isinstance(fill, list | tuple) and not fill)
+
+
+def _text(array: pa.Array, fill: Any) -> Text:
+    if array.null_count:
+        _refuse_nulls(array, not _fills_values(fill))
+        if not isinstance(fill, str):
+            raise TypeError(f"fill_null must be a string to fill text, not {fill!r}")
+        array = array.cast(pa.large_string()).fill_null(fill)
+    rows, first = _partition(array, INT32 if pa.types.is_string(array.type) else INT64, INT64)
+    return text_of(_view(array, 2, np.dtype(np.uint8), rows.total, first), rows)
+
+
+def _flat(array: pa.Array, notes: Notes, fill: Any) -> Any:
+    noted = notes.get(DTYPE_KEY, b"").decode()
+    if pa.types.is_null(array.type):  # nothing but the fill says what it holds
+        if isinstance(fill, str):
+            return _text(array.cast(pa.large_string()), fill)
+        values = np.zeros(len(array), as_array(fill).dtype if _fills_values(fill) else number_dtypes()[1])
+    else:
+        values = _stored_values(array)
+    if noted == "bfloat16" and pa.types.is_float32(array.type):
+        values = values.astype(BFLOAT16)
+    elif noted.startswith(("datetime64", "timedelta64")) and values.dtype.kind in "mM":
+        values, fill = values.astype(noted, copy=False), fill if _fills_values(fill) else "NaT"
+    if array.null_count:
+        _refuse_nulls(array, not _fills_values(fill))
+        values = values.copy()
+        values[array.is_null().to_numpy(zero_copy_only=False)] = _fill_value(fill, values.dtype)
+    return values
+
+
+def _fill_value(fill: Any, dtype: np.dtype) -> np.ndarray:
+    if dtype.kind in "mM":
+        value = np.array(fill, dtype)
+    elif dtype.kind == "S" and isinstance(fill, bytes) and len(fill) <= dtype.itemsize:
+        value = np.array(fill, dtype)
+    elif dtype.kind == "S" or isinstance(fill, str | bytes | Mapping):
+        raise TypeError(f"fill_null={fill!r} cannot fill {dtype} values")
+    else:
+        value = as_array(fill, "cpu", dtype, "fill_null")
+    if value.ndim:
+        raise ValueError(f"fill_null must be one value or [], not {fill!r}")
+    return value
+
+
+def _stored_values(array: pa.Array) -> np.ndarray:
+    """The values of a fixed-width column, with anything at all where it is null."""
+    kind, types = array.type, pa.types
+
+    def stored(dtype: Any) -> np.ndarray:
+        return _view(array, 1, np.dtype(dtype), len(array))
+
+    if types.is_boolean(kind):
+        return (array.fill_null(False) if array.null_count else array).to_numpy(zero_copy_only=False)
+    if types.is_integer(kind) or types.is_floating(kind):
+        letter = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"
+        return stored(f"{letter}{kind.byte_width}")
+    if types.is_timestamp(kind):
+        return stored(f"datetime64[{kind.unit}]")
+    if types.is_duration(kind) or types.is_time64(kind):
+        return stored(f"timedelta64[{kind.unit}]")
+    if types.is_time32(kind):
+        return stored(INT32).astype(f"timedelta64[{kind.unit}]")
+    if types.is_date(kind):
+        return stored(INT32).astype("datetime64[D]") if types.is_date32(kind) else stored("datetime64[ms]")
+    if types.is_fixed_size_binary(kind) and kind.byte_width:
+        return stored(f"S{kind.byte_width}")
+    raise TypeError(f"no tensor holds Arrow's {kind}: cast it to a number or a string first")
