@@ -20,7 +20,9 @@ struct Partition {
 struct Node {
   i64 start, length;  // of its longest run
   i64 stored;         // the positions whose results it holds
-  i64 first_child, children;
+  i64 runs;
+  i64 first_child;    // a run at level 1, and otherwise a node
+  i64 children;
   i64 destination;    // a root's first item in the output, or -1
 };
 
@@ -28,12 +30,14 @@ struct Node {
 // from the slot of its first run on. A group with nodes at this level has at least 2^shift runs for each.
 DEVICE int slot_shift(int level) { return greater(FAN_IN_BITS - 1, FAN_IN_BITS * (level - 1)); }
 
-// Describes the nodes of a level, and gives the number of positions that each slot computes.
+// Describes the nodes of a level, and gives the number of positions that each slot computes. All levels lie in
+// `all_nodes`: this one from `first_node` on, and the one below from `first_lower_node`.
 extern "C" __global__ void __launch_bounds__(THREADS)
 plan_level(const i64* __restrict__ starts, const i64* __restrict__ stops,
            const i64* __restrict__ group_splits, i64 group_size, i64 group_count,
            const i64* __restrict__ target_splits, i64 target_length, i64 level,
-           const void* __restrict__ lower_nodes, void* __restrict__ nodes, i64* __restrict__ work, i64 slots) {
+           void* all_nodes, i64 first_lower_node, i64 first_node, i64 slots, i64* __restrict__ work) {
+  Node* nodes = static_cast<Node*>(all_nodes);
   const Partition groups = {group_splits, group_size, group_count};
   const Partition target = {target_splits, target_length, group_count};
   i64 slot = global_thread();
@@ -49,16 +53,16 @@ plan_level(const i64* __restrict__ starts, const i64* __restrict__ stops,
   }
 
   Node node = {};
-  node.first_child = (level == 1 ? first_run : first_run >> slot_shift(level - 1)) + skipped;
+  node.first_child = (level == 1 ? first_run : first_lower_node + (first_run >> slot_shift(level - 1))) + skipped;
+  node.runs = lesser(runs - (skipped << child_bits), i64(FAN_IN) << child_bits);
   node.children = lesser<i64>(all_children - skipped, FAN_IN);
   for (i64 index = node.first_child; index < node.first_child + node.children; index++) {
-    Node child = level == 1 ? Node{starts[index], stops[index] - starts[index]}
-                            : static_cast<const Node*>(lower_nodes)[index];
+    Node child = level == 1 ? Node{starts[index], stops[index] - starts[index]} : nodes[index];
     node.stored = greater(node.stored, greater(child.stored, lesser(child.length, node.length)));
     if (child.length > node.length) node.start = child.start, node.length = child.length;
   }
   bool root = all_children <= FAN_IN;
   node.destination = root ? target.split(group) : -1;
-  static_cast<Node*>(nodes)[slot] = node;
+  nodes[first_node + slot] = node;
   work[slot] = root ? target.split(group + 1) - node.destination : node.stored;
 }

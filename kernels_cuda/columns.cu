@@ -71,7 +71,7 @@ DEVICE Result combine_children(i64 first, i64 last, const Value* values, const R
 #pragma unroll
     for (int k = 0; k < COUNT; k++)
       if (operands[k].input) converted[k] = convert(inputs[k]);
-    return combine_all<COUNT>(converted);
+    return Op::combine(Op::identity<Result>(), combine_all<COUNT>(converted));  // a sum of -0.0 is 0.0
   }
 }
 
@@ -97,37 +97,78 @@ combine_small_groups(const Value* __restrict__ values, i64 width, const i64* __r
   });
 }
 
-// Level 1, which has no roots. `offsets` are the running sums of the slots' work, and place their results.
+// `offsets` are the running sums of a level's work, and place its results. Runs that overlap can ask for more
+// than the `capacity` that the host foresaw. The level then stores nothing, and the one above makes up for it.
+
+// Level 1, which has no roots.
 extern "C" __global__ void __launch_bounds__(THREADS, 3)
 combine_leaves(const Value* __restrict__ values, i64 width, const i64* __restrict__ starts,
                const i64* __restrict__ stops, const void* __restrict__ nodes, const i64* __restrict__ offsets,
-               i64 slots, Result* __restrict__ results) {
+               i64 slots, Result* __restrict__ results, i64 capacity) {
+  if (offsets[slots] > capacity) return;
   for_each_cell({offsets, 0, slots}, width, [&](Cell cell) {
     const Node& node = static_cast<const Node*>(nodes)[cell.row];
     results[cell.index] = combine_runs(node.first_child, node.children, cell, width, values, starts, stops);
   });
 }
 
+// A node's result at a position that at most its longest run reaches.
+DEVICE Result from_longest_run(const Node& node, Cell cell, i64 width, const Value* values) {
+  Result nothing = Op::identity<Result>();
+  if (cell.position >= node.length) return nothing;
+  return Op::combine(nothing, convert(values[(node.start + cell.position) * width + cell.column]));
+}
+
+// A node's result from its runs alone, in the same pairwise order. `below(node)` gives the result of a
+// leaf, or of a node that stores nothing at the position.
+template <class Below>
+DEVICE Result walk_tree(const Node* nodes, const Node& top, int top_level, i64 position, Below below) {
+  Result pending[48];  // for each set bit of `done`, the result of that many runs
+  i64 done = 0;
+  while (done < top.runs) {
+    const Node* node = &top;
+    int level = top_level;
+    while (level > 1 && position < node->stored)
+      node = nodes + node->first_child + (done >> FAN_IN_BITS * --level) % FAN_IN;
+    Result result = below(*node);
+    int bit = FAN_IN_BITS * level;
+    for (done += 1ll << bit; (done >> bit) % 2 == 0; bit++) result = Op::combine(pending[bit], result);
+    pending[bit] = result;
+  }
+  Result total = Op::identity<Result>();
+  for (int bit = 0; done >> bit; bit++)
+    if ((done >> bit) % 2) total = Op::combine(pending[bit], total);
+  return total;
+}
+
+// A higher level, whose nodes and offsets begin at `first_node`, right after the last offset of the one below.
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
-combine_nodes(const Value* __restrict__ values, i64 width, const void* __restrict__ lower_nodes,
-              const i64* __restrict__ lower_offsets, const Result* __restrict__ lower_results,
-              const void* __restrict__ nodes, const i64* __restrict__ offsets, i64 slots,
-              Result* __restrict__ results, Result* __restrict__ out) {
-  for_each_cell({offsets, 0, slots}, width, [&](Cell cell) {
-    const Node& node = static_cast<const Node*>(nodes)[cell.row];
+combine_nodes(const Value* __restrict__ values, i64 width, const i64* __restrict__ starts,
+              const i64* __restrict__ stops, const void* __restrict__ all_nodes, const i64* __restrict__ offsets,
+              i64 slots, Result* __restrict__ results, i64 capacity, i64 level, i64 first_node,
+              const Result* __restrict__ lower_results, i64 lower_capacity, Result* __restrict__ out) {
+  const Node* nodes = static_cast<const Node*>(all_nodes);
+  bool fits = offsets[first_node + slots] <= capacity, lower_fits = offsets[first_node - 1] <= lower_capacity;
+  for_each_cell({offsets + first_node, 0, slots}, width, [&](Cell cell) {
+    const Node& node = nodes[first_node + cell.row];
+    if (node.destination < 0 && !fits) return;
     i64 place = cell.position * width + cell.column;
-    Result result = Op::identity<Result>();
-    if (cell.position < node.stored) {
+    Result result;
+    if (cell.position >= node.stored) {
+      result = from_longest_run(node, cell, width, values);
+    } else if (lower_fits) {
       i64 first = node.first_child, last = first + node.children - 1;
-      result = combine_children<FAN_IN>(first, last, values, lower_results, [&](i64 slot, bool exists) {
-        slot = exists ? slot : first;
-        const Node& child = static_cast<const Node*>(lower_nodes)[slot];
-        i64 offset = lower_offsets[slot], start = child.start;
-        bool stored = cell.position < child.stored, reached = cell.position < child.length;
+      result = combine_children<FAN_IN>(first, last, values, lower_results, [&](i64 index, bool exists) {
+        index = exists ? index : first;
+        i64 offset = offsets[index], start = nodes[index].start;
+        bool stored = cell.position < nodes[index].stored, reached = cell.position < nodes[index].length;
         return Operand{(stored ? offset : start) * width + place, exists && reached && !stored, exists && stored};
       });
-    } else if (cell.position < node.length) {
-      result = Op::combine(result, convert(values[node.start * width + place]));
+    } else {
+      result = walk_tree(nodes, node, level, cell.position, [&](const Node& below) {
+        if (cell.position >= below.stored) return from_longest_run(below, cell, width, values);
+        return combine_runs(below.first_child, below.children, cell, width, values, starts, stops);
+      });
     }
     if (node.destination < 0) results[cell.index] = result;
     else out[node.destination * width + place] = result;

@@ -1,13 +1,14 @@
 """Combines runs position by position: small groups at once, and large ones a level of their trees at a time.
 
 The host never learns the groups' sizes, so it launches every level that a group could need, and sizes the
-scratch by bounds. Those hold because no two runs overlap.
+scratch by bounds.
 """
 
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, NamedTuple
+import itertools
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,13 +24,7 @@ FAN_IN_BITS = 5
 FAN_IN = 2**FAN_IN_BITS
 TILE = 4 * THREADS  # values of results
 MAX_BLOCKS = 8192  # for a level, whose size only the device knows
-NODE_FIELDS = 6  # of int64, in column_tree.cu
-
-
-class _Level(NamedTuple):
-    nodes: Array
-    offsets: Array  # of each node's items in `results`
-    results: Array | None
+NODE_FIELDS = 7  # of int64, in column_tree.cu
 
 
 def reduce_columns(
@@ -57,26 +52,27 @@ def reduce_columns(
         return
 
     top = blocks_for((largest - 1).bit_length(), FAN_IN_BITS)
-    lower = None
-    for level in range(1, top + 1):
-        nodes, offsets = _plan(backend, starts, stops, layout, level, lower)
-        slots = len(nodes)
-        # A node stores at most half of its runs' items, and no more than its target row has.
-        items = min(len(values) // 2, blocks_for(largest, FAN_IN**level) * target.total)
+    nodes, offsets, bounds = _plan(backend, starts, stops, layout, top)
+    lower: tuple[Array, int] = (None, 0)
+    for level, (first, end) in enumerate(itertools.pairwise(bounds), 1):
+        slots = end - first - 1
+        # A node stores no more than its target row has, nor, unless runs overlap, half of what its runs have.
+        capacity = blocks_for(largest, FAN_IN**level) * target.total
+        capacity = min(capacity, max(len(values) // 2, starts.size // width))
         if target.uniform is not None:
-            items = min(items, slots * target.uniform)
+            capacity = min(capacity, slots * target.uniform)
         if level == top:
-            items = target.total
+            capacity = target.total
         elif level > 1 and not all_alike:
-            items += target.total  # roots leave gaps
-        results = None if level == top else backend.empty((items * width,), out.dtype)
-        blocks = min(blocks_for(items * width, TILE), MAX_BLOCKS)
-        this = nodes, offsets, slots, results
-        if lower is None:
-            launch(backend, leaves, blocks, THREADS, values, width, starts, stops, *this)
+            capacity += target.total  # roots leave gaps
+        results = None if level == top else backend.empty((capacity * width,), out.dtype)
+        blocks = min(blocks_for(capacity * width, TILE), MAX_BLOCKS)
+        shared = values, width, starts, stops, nodes, offsets, slots, results, capacity
+        if level == 1:
+            launch(backend, leaves, blocks, THREADS, *shared)
         else:
-            launch(backend, upper_nodes, blocks, THREADS, values, width, *lower, *this, out)
-        lower = _Level(nodes, offsets, results)
+            launch(backend, upper_nodes, blocks, THREADS, *shared, level, first, *lower, out)
+        lower = results, capacity
 
 
 @functools.cache
@@ -96,14 +92,23 @@ def _splits_or_length(rows: Rows) -> tuple[Array | None, int]:
 
 
 def _plan(
-    backend: CudaBackend, starts: Array, stops: Array, layout: tuple, level: int, lower: _Level | None
-) -> tuple[Array, Array]:
-    """The nodes of a level, and the running sums of their work."""
-    slots = starts.size >> max(FAN_IN_BITS - 1, FAN_IN_BITS * (level - 1))  # as the kernel's slot_shift
-    nodes = backend.empty((slots, NODE_FIELDS), INT64)
-    work, offsets = backend.empty((slots,), INT64), backend.empty((slots + 1,), INT64)
-    plan = kernel("column_tree.cu", "plan_level", FAN_IN_BITS=FAN_IN_BITS)
-    arrays = lower and lower.nodes, nodes, work
-    launch(backend, plan, blocks_for(slots, THREADS), THREADS, starts, stops, *layout, level, *arrays, slots)
-    running_sums(backend, work, offsets)
-    return nodes, offsets
+    backend: CudaBackend, starts: Array, stops: Array, layout: tuple, top: int
+) -> tuple[Array, Array, list[int]]:
+    """The nodes of all levels, the running sums of each level's work, and where the levels lie in both."""
+    levels = range(1, top + 1)
+    slots = [starts.size >> max(FAN_IN_BITS - 1, FAN_IN_BITS * (level - 1)) for level in levels]  # slot_shift
+    bounds = list(itertools.accumulate((count + 1 for count in slots), initial=0))
+    nodes, offsets = backend.empty((bounds[-1], NODE_FIELDS), INT64), backend.empty((bounds[-1],), INT64)
+    plan, work = (
+        kernel("column_tree.cu", "plan_level", FAN_IN_BITS=FAN_IN_BITS),
+        backend.empty((slots[0],), INT64),
+    )
+    first_lower = 0
+    for level, count, first in zip(levels, slots, bounds, strict=False):
+        place = nodes, first_lower, first, count
+        launch(
+            backend, plan, blocks_for(count, THREADS), THREADS, starts, stops, *layout, level, *place, work
+        )
+        running_sums(backend, work[:count], offsets[first : first + count + 1])
+        first_lower = first
+    return nodes, offsets, bounds

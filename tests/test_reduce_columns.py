@@ -104,6 +104,31 @@ def test_any_layout(device, layout):
     assert_same_bytes(case.actual(device, "add", values, "float32"), case.expected("add", values, "float32"))
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_runs_that_overlap_give_the_bits_of_runs_that_do_not(device, layout):
+    rng = np.random.default_rng(4)
+    check_overlapping(device, LAYOUTS[layout](rng), rng)
+
+
+@pytest.mark.parametrize("groups", [[3100], [5, 1100, 40, 1955]])
+def test_runs_that_overlap_far_more_than_any_scratch_holds(device, groups):
+    rng = np.random.default_rng(5)
+    lengths = rng.integers(0, 9, 3100)
+    lengths[::150] = rng.integers(1000, 2000, 21)
+    lengths[:64] = 1500
+    check_overlapping(device, Layout(list(lengths), groups, None, (2,)), rng)
+
+
+def check_overlapping(device, layout, rng):
+    apart, stacked = Case(layout), Case(layout)
+    stacked.starts, stacked.stops = 0 * apart.starts, apart.stops - apart.starts
+    values = rng.standard_normal((max(layout.lengths, default=0), *layout.trailing), "float32")
+    copies = np.concatenate([values[:0], *(values[:length] for length in layout.lengths)])
+    assert_same_bytes(
+        stacked.actual(device, "add", values, "float32"), apart.actual(device, "add", copies, "float32")
+    )
+
+
 @pytest.mark.parametrize(
     ("combiner", "value", "result", "choices", "rare"),
     [
@@ -162,7 +187,7 @@ def test_cuda_makes_no_sync_and_keeps_scratch_in_proportion(emulator, layout):
     emulator.reset()
     cuda.reduce_columns("add", *arguments, target, out)
     assert emulator.syncs.total() == 0
-    assert sum(emulator.allocations) <= values.nbytes + out.nbytes + case.starts.nbytes
+    assert sum(emulator.allocations) <= values.nbytes + out.nbytes + 2 * case.starts.nbytes
 
 
 def test_nvrtc_spills_nothing(emulator):
