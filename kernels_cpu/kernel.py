@@ -14,17 +14,14 @@ import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
 from gpuragged.kernels_cpu import cache, driver
+from gpuragged.kernels_cpu.memory import OPTIONS, inline
 
 # Annotations for a kernel's pointer parameters. `Elements` has the dtype of the array that is passed.
 Bytes: TypeAlias = Any
 Longs: TypeAlias = Any
 Elements: TypeAlias = Any
 
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 _ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_int64)
-
-# For what kernels call. LLVM inlines it.
-inline = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
 
 
 def storage_name(dtype: np.dtype) -> str:
@@ -42,15 +39,16 @@ class Compiled:
             module, on_disk = cache.load(source)
             signature = numba.void(numba.types.CPointer(numba.int64), numba.int64)
             try:
-                self._function = numba.cfunc(signature, cache=on_disk, **_OPTIONS)(module.entry)
+                self._function = numba.cfunc(signature, cache=on_disk, **OPTIONS)(module.entry)
             except OSError:  # the disk is full
-                self._function = numba.cfunc(signature, **_OPTIONS)(module.entry)
-        self._call = _ENTRY(self._function.address)
+                self._function = numba.cfunc(signature, **OPTIONS)(module.entry)
+        self.address: int = self._function.address
+        self._call = _ENTRY(self.address)
 
     def __call__(self, tasks: int, frame: bytes) -> None:
         if tasks == 1:
             self._call(frame, 0)
-        elif not driver.run_in_parallel(self._function.address, frame, tasks):
+        elif not driver.run_in_parallel(self.address, frame, tasks):
             for task in range(tasks):
                 self._call(frame, task)
 

@@ -11,7 +11,7 @@ from gpuragged.arrays import as_axis, as_words, contiguous
 from gpuragged.backend import Array, Runs
 from gpuragged.composite import Composite, as_tensor
 from gpuragged.dispatch import backend_of
-from gpuragged.dtypes import is_float, require_computable
+from gpuragged.dtypes import infinity_bits, is_float, require_computable
 from gpuragged.ops.items import move_items
 from gpuragged.partition import RowPartition, uniform_partition
 from gpuragged.rows import lookup
@@ -60,7 +60,7 @@ def order_key(x: Traced) -> Traced:
     if not is_float(x.dtype):
         return x
     signed = np.dtype(f"i{x.dtype.itemsize}")
-    bits, infinity = x.view(signed), np.array(np.inf, x.dtype).view(signed).item()
+    bits, infinity = x.view(signed), infinity_bits(x.dtype)
     highest = bits.like(np.iinfo(signed).max)
     magnitude = bits & highest
     return np.where(magnitude > bits.like(infinity), highest, np.where(bits < bits.like(0), -magnitude, bits))
