@@ -1,7 +1,11 @@
 """Ragged tensors on fused CUDA and Numba kernels, chosen by the array's device."""
 
+from gpuragged import strings as strings
 from gpuragged.composite import to_device as to_device
 from gpuragged.dispatch import best_device as best_device
+from gpuragged.interop.convert import asragged as asragged
+from gpuragged.interop.parquet import read_parquet as read_parquet
+from gpuragged.interop.parquet import write_parquet as write_parquet
 from gpuragged.ops import elementwise, indexing, padding  # noqa: F401 (RaggedTensor's methods call these)
 from gpuragged.ops.broadcast import broadcast_dynamic_shape as broadcast_dynamic_shape
 from gpuragged.ops.broadcast import broadcast_to as broadcast_to

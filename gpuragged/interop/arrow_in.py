@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,30 +13,14 @@ from gpuragged.arrays import as_array, contiguous
 from gpuragged.dispatch import backend_for
 from gpuragged.dtypes import BFLOAT16, INT32, number_dtypes
 from gpuragged.interop.arrow_out import DTYPE_KEY, SIZE_KEY, SPLITS_KEY, Notes
+from gpuragged.interop.layouts import under
+from gpuragged.interop.nulls import NullError, in_field, in_rows, own_fills
 from gpuragged.ops.items import join_items
 from gpuragged.partition import RowPartition, uniform_partition
 from gpuragged.rows.nodes import INT64
 from gpuragged.structured import StructuredTensor
-from gpuragged.tensor import MAX_RANK, RaggedTensor
+from gpuragged.tensor import MAX_RANK
 from gpuragged.text import Text, text_of
-
-
-class NullError(ValueError):
-    """A null that nothing fills. On its way out, each level turns `row` into its own."""
-
-    def __init__(self, row: int, fields: tuple[str, ...] = ()) -> None:
-        super().__init__()
-        self.row, self.fields = row, fields
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return NullError, (self.row, self.fields)
-
-    def __str__(self) -> str:
-        field = f", in field {'.'.join(self.fields)!r}" if self.fields else ""
-        return (
-            f"row {self.row} holds a null{field}: pass fill_null= with a value to put in its place, "
-            "[] to fill only missing lists, or a dict of these by field"
-        )
 
 
 def from_arrow(array: Any, fill_null: Any = None) -> Any:
@@ -68,15 +51,6 @@ def _require_shallow(kind: pa.DataType) -> None:
         raise ValueError(f"the Arrow type nests deeper than the limit of {MAX_RANK} levels")
 
 
-@contextlib.contextmanager
-def _nulls_in(row_of: Callable[[int], int]) -> Iterator[None]:
-    try:
-        yield
-    except NullError as error:
-        error.row = row_of(error.row)
-        raise
-
-
 def _column(array: pa.Array | pa.ChunkedArray, notes: Notes | None, fill: Any) -> Any:
     notes = notes or {}
     if isinstance(array, pa.ChunkedArray):
@@ -99,7 +73,7 @@ def _chunks(array: pa.ChunkedArray, notes: Notes, fill: Any) -> Any:
     """Converts each chunk and then joins them, so that 32-bit offsets cannot overflow."""
     parts, done = [], 0
     for chunk in [chunk for chunk in array.chunks if len(chunk)] or [pa.nulls(0, array.type)]:
-        with _nulls_in(done.__add__):
+        with in_rows(done.__add__):
             parts.append(_column(chunk, notes, fill))
         done += len(chunk)
     return join_items(parts)
@@ -133,26 +107,11 @@ def _records(fields: list[pa.Field], columns: list[Any], count: int, fill: Any) 
     names = [field.name for field in fields]
     if len(set(names)) < len(names):
         raise ValueError(f"two fields are named {next(name for name in names if names.count(name) > 1)!r}")
-    if isinstance(fill, Mapping) and (unknown := [name for name in fill if name not in names]):
-        raise ValueError(f"fill_null names {unknown[0]!r}, but the fields are {names}")
     tensors = {}
-    for field, column in zip(fields, columns, strict=True):
-        try:
-            own_fill = fill.get(field.name) if isinstance(fill, Mapping) else fill
+    for field, column, own_fill in zip(fields, columns, own_fills(names, fill), strict=True):
+        with in_field(field.name):
             tensors[field.name] = _column(column, field.metadata, own_fill)
-        except NullError as error:
-            error.fields = (field.name, *error.fields)
-            raise
-        except (TypeError, ValueError) as error:
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"field {field.name!r}: {error}") from None
     return StructuredTensor.from_fields(tensors, shape=(count,))
-
-
-def _under(values: Any, rows: RowPartition) -> Any:
-    if isinstance(values, StructuredTensor):
-        return values.partition_outer_dimension(rows)
-    return RaggedTensor(values, rows)
 
 
 def _rows(array: pa.Array, notes: Notes, fill: Any) -> Any:
@@ -165,11 +124,11 @@ def _rows(array: pa.Array, notes: Notes, fill: Any) -> Any:
     else:
         rows, first = _partition(array, dtype, dtype)
         items = array.values.slice(first, rows.total)
-    with _nulls_in(lambda item: int(np.searchsorted(rows.splits, item, "right")) - 1):
+    with in_rows(lambda item: int(np.searchsorted(rows.splits, item, "right")) - 1):
         values = _column(items, array.type.value_field.metadata, fill)
     if notes.get(SIZE_KEY) == b"0" and rows.total == 0:
         return _with_fixed_size(values, rows.count, 0, notes)
-    return _under(values, rows)
+    return under(values, rows)
 
 
 def _partition(array: pa.Array, stored: np.dtype, dtype: np.dtype) -> tuple[RowPartition, int]:
@@ -198,7 +157,7 @@ def _fixed_size_rows(array: pa.Array, notes: Notes, fill: Any) -> Any:
     if array.null_count:  # a missing row's items are missing too, whatever is stored there
         missing = np.repeat(array.is_null().to_numpy(zero_copy_only=False), size)
         items = items.take(pa.array(np.arange(len(items)), mask=missing))
-    with _nulls_in(lambda item: item // size):
+    with in_rows(lambda item: item // size):
         values = _column(items, array.type.value_field.metadata, fill)
     return _with_fixed_size(values, len(array), size, notes)
 
@@ -207,7 +166,7 @@ def _with_fixed_size(values: Any, count: int, size: int, notes: Notes) -> Any:
     if SPLITS_KEY not in notes and isinstance(values, np.ndarray | Text):
         return values.reshape((count, size, *values.shape[1:]))
     dtype = INT32 if notes.get(SPLITS_KEY) == b"int32" else INT64
-    return _under(values, uniform_partition(backend_for("cpu"), count, size, dtype))
+    return under(values, uniform_partition(backend_for("cpu"), count, size, dtype))
 
 
 def _fills_values(fill: Any) -> bool:
@@ -232,21 +191,31 @@ def _flat(array: pa.Array, notes: Notes, fill: Any) -> Any:
         values = np.zeros(len(array), as_array(fill).dtype if _fills_values(fill) else number_dtypes()[1])
     else:
         values = _stored_values(array)
+    missing = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
+    if missing is not None:
+        values = np.where(missing, np.zeros((), values.dtype), values)
     if noted == "bfloat16" and pa.types.is_float32(array.type):
-        values = values.astype(BFLOAT16)
+        values = _restored(values, BFLOAT16)
     elif noted.startswith(("datetime64", "timedelta64")) and values.dtype.kind in "mM":
-        values, fill = values.astype(noted, copy=False), fill if _fills_values(fill) else "NaT"
-    if array.null_count:
+        values, fill = _restored(values, np.dtype(noted)), fill if _fills_values(fill) else "NaT"
+    if missing is not None:
         _refuse_nulls(array, not _fills_values(fill))
-        values = values.copy()
-        values[array.is_null().to_numpy(zero_copy_only=False)] = _fill_value(fill, values.dtype)
+        values[missing] = _fill_value(fill, values.dtype)
     return values
 
 
+def _restored(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """As the noted dtype, unless someone has since stored values in the column that it cannot hold."""
+    restored = values.astype(dtype, copy=False)
+    return (
+        restored
+        if restored is values or np.array_equal(restored.astype(values.dtype), values, True)
+        else values
+    )
+
+
 def _fill_value(fill: Any, dtype: np.dtype) -> np.ndarray:
-    if dtype.kind in "mM":
-        value = np.array(fill, dtype)
-    elif dtype.kind == "S" and isinstance(fill, bytes) and len(fill) <= dtype.itemsize:
+    if dtype.kind in "mM" or (dtype.kind == "S" and isinstance(fill, bytes) and len(fill) <= dtype.itemsize):
         value = np.array(fill, dtype)
     elif dtype.kind == "S" or isinstance(fill, str | bytes | Mapping):
         raise TypeError(f"fill_null={fill!r} cannot fill {dtype} values")

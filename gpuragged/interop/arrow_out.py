@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from gpuragged.composite import to_device
 from gpuragged.dtypes import BFLOAT16, INT32
+from gpuragged.interop.nulls import in_field
 from gpuragged.partition import RowPartition
 from gpuragged.structured import StructuredTensor
 from gpuragged.tensor import RaggedTensor
@@ -75,10 +76,8 @@ def _named_columns(columns: Mapping[str, Any]) -> tuple[list[pa.Array], list[pa.
     for name, column in columns.items():
         if not isinstance(name, str):
             raise TypeError(f"a column's name must be a string, not {name!r}")
-        try:
+        with in_field(name):
             array, notes = _column(column)
-        except TypeError as error:
-            raise TypeError(f"field {name!r}: {error}") from None
         arrays.append(array)
         fields.append(pa.field(name, array.type, metadata=notes or None))
     return arrays, fields
