@@ -14,20 +14,15 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from gpuragged import threads
 from gpuragged.kernels_cpu import cache
+from gpuragged.kernels_cpu.memory import atomic_add, call_kernel, data_of, inline
 
 _SOURCE = """
-from numba import int64, prange
-from gpuragged.kernels_cpu.memory import atomic_add, call_kernel, data_of
+from numba import prange
+from gpuragged.kernels_cpu.driver import work
 
 def drive(kernel, frame, tasks, workers, claims):
-    # Each worker starts on a stretch of its own, so that no two fault in the same fresh page, and then
-    # helps with the others'. A stretch's count of claimed tasks has a cache line to itself.
     for worker in prange(workers):
-        for turn in range(workers):
-            stretch = (int64(worker) + turn) % workers
-            first, last = tasks * stretch // workers, tasks * (stretch + 1) // workers
-            while (task := first + atomic_add(data_of(claims, int64), 8 * stretch, 1)) < last:
-                call_kernel(kernel, frame, task)
+        work(worker, kernel, frame, tasks, workers, claims)
 """
 _MIN_TASKS_PER_WORKER = 2
 
@@ -61,6 +56,19 @@ def _inherited_numba_threads() -> bool:
 
 if _inherited_numba_threads():
     _region.acquire()
+
+
+@inline
+def work(worker: int, kernel: int, frame: int, tasks: int, workers: int, claims: int) -> None:
+    """Starts on a stretch of tasks of its own, so that no two workers fault in one page, then helps the others."""
+    for turn in range(workers):
+        stretch = (numba.int64(worker) + turn) % workers
+        first, last = tasks * stretch // workers, tasks * (stretch + 1) // workers
+        while True:  # each stretch's count of claimed tasks has a cache line to itself
+            task = first + atomic_add(data_of(claims, numba.int64), 8 * stretch, 1)
+            if task >= last:
+                break
+            call_kernel(kernel, frame, task)
 
 
 def thread_count() -> int:

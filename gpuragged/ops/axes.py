@@ -6,32 +6,54 @@ from collections.abc import Callable
 from typing import Any
 
 from gpuragged.arrays import as_axis
-from gpuragged.composite import as_tensor
+from gpuragged.backend import Array
+from gpuragged.composite import Composite, as_tensor
+from gpuragged.dtypes import require_computable
+from gpuragged.ops.regroup import Columns, regroup_axes
+from gpuragged.partition import RowPartition
 from gpuragged.rows.along import on_trailing_axes
 from gpuragged.rows.apply import Items, apply_on_axes, recipe_for
 from gpuragged.rows.traced import Traced
 from gpuragged.tensor import levels, nest
 
 
+def numeric_levels(x: Any, name: str = "x") -> tuple[tuple[RowPartition, ...], Array]:
+    """The partitions and flat values of a ragged or dense tensor of numbers."""
+    partitions, values = levels(as_tensor(x, name=name))
+    if isinstance(values, Composite):
+        raise TypeError(f"{name} must hold numbers, not {type(values).__name__}")
+    require_computable(values.dtype)
+    return partitions, values
+
+
 def along_axis(function: Callable[..., Traced], x: Any, axis: Any, *options: Any) -> Any:
     """function(row, *options) with `axis` as the row's, for a built-in row function of one result.
 
-    `x` is ragged, dense or traced. The function works along axis 0 of its row, and keeps or drops that axis.
+    The function works along axis 0 of its row, and keeps or drops that axis. An `axis` of None is the
+    innermost ragged one; a dense or traced `x` then counts as one row.
     """
     if isinstance(x, Traced):
-        axis = as_axis(axis, x.ndim)
-        return (
-            function(x, *options)
-            if axis == 0 and x.per_item
-            else on_trailing_axes(function, x, (axis,), *options)
-        )
-    x = as_tensor(x, name="x")
-    partitions, values = levels(x)
-    axis = as_axis(axis, len(partitions) + values.ndim)
-    if not partitions or axis > len(partitions):
-        return nest(apply_on_axes(function, values, (axis - len(partitions),), *options), partitions)
-    if axis < len(partitions):
-        raise NotImplementedError("outer axes")
+        axis = as_axis(axis or 0, x.ndim)
+        if axis == 0 and x.per_item:
+            return function(x, *options)
+        return on_trailing_axes(function, x, (axis,), *options)
+    partitions, values = numeric_levels(x)
+    depth = len(partitions)
+    axis = as_axis(depth if axis is None else axis, depth + values.ndim)
+    if not partitions or axis > depth:
+        return nest(apply_on_axes(function, values, (axis - depth,), *options), partitions)
     args = (Items(values), *options)
     recipe = recipe_for(function, partitions[-1], args)
-    return nest(recipe(partitions[-1], args), partitions if recipe.results[0].per_item else partitions[:-1])
+    per_item = recipe.results[0].per_item
+    if axis == depth:
+        return nest(recipe(partitions[-1], args), partitions if per_item else partitions[:-1])
+    if not per_item:
+        raise ValueError(f"axis must be the innermost ragged one, {depth}, or a later one, not {axis}")
+    _, columns = regroup_axes(partitions, (axis,))
+    assert isinstance(columns, Columns)
+    groups = columns.as_groups()
+    by_column = groups.apply(function, values, *options)
+    out = columns.backend.empty(by_column.shape, by_column.dtype)
+    with columns.backend.active():
+        out[groups.order] = by_column
+    return nest(out, partitions)

@@ -50,6 +50,11 @@ def take_items(x: Any, indices: Array, name: str = "indices") -> Any:
     return _take(x, indices, name)
 
 
+def pick_items(x: Any, indices: Array) -> Any:
+    """`take_items` for indices that are known to be in range, which saves the check and its sync."""
+    return _take(x, indices, None)
+
+
 def _take(x: Any, indices: Array, name: str | None) -> Any:
     """Without a `name` to report, the indices are known to be in range."""
     backend = backend_of(x, indices)
@@ -205,6 +210,8 @@ def join_items(xs: Sequence[Any]) -> Any:
         raise TypeError(f"cannot join a {' and a '.join(sorted({type(x).__name__ for x in xs}))}")
     if not isinstance(xs[0], Composite):
         return _join_arrays(xs)
+    for other in xs[1:]:
+        xs[0]._require_joinable(other)
     partitions, children = zip(*(x._parts() for x in xs), strict=True)
     rows = None if partitions[0] is None else _join_partitions(partitions)
     return xs[0]._rebuilt(sum(map(len, xs)), rows, [join_items(same) for same in zip(*children, strict=True)])
