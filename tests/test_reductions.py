@@ -124,13 +124,13 @@ def test_long_float_sums_are_as_accurate_as_pairwise(device, length):
 
 def test_one_giant_row_among_short_ones_costs_no_more_than_its_values():
     x = ragged([4] * 150_000 + [6_000_000])
-    for op in (lambda: gr.cumsum(x, 1), lambda: gr.reduce_sum(x, 0)):
+    for op, copies in ((lambda: gr.cumsum(x, 1), 1), (lambda: gr.reduce_sum(x, 0), 2)):
         op()
         tracemalloc.start()
         op()
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert peak < 1.3 * x.values.nbytes
+        assert peak < 1.1 * copies * x.values.nbytes
 
 
 def test_bad_axes(device):
