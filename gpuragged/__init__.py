@@ -6,9 +6,19 @@ from gpuragged.dispatch import best_device as best_device
 from gpuragged.interop.convert import asragged as asragged
 from gpuragged.interop.parquet import read_parquet as read_parquet
 from gpuragged.interop.parquet import write_parquet as write_parquet
-from gpuragged.ops import elementwise, indexing, padding  # noqa: F401 (RaggedTensor's methods call these)
+from gpuragged.ops import indexing, numpy_ufuncs, padding  # noqa: F401 (RaggedTensor's methods call these)
+from gpuragged.ops.batching import BatchSquash as BatchSquash
+from gpuragged.ops.batching import (
+    flatten_multi_batched_nested_tensors as flatten_multi_batched_nested_tensors,
+)
+from gpuragged.ops.batching import (
+    unflatten_multi_batched_nested_tensors as unflatten_multi_batched_nested_tensors,
+)
 from gpuragged.ops.broadcast import broadcast_dynamic_shape as broadcast_dynamic_shape
 from gpuragged.ops.broadcast import broadcast_to as broadcast_to
+from gpuragged.ops.casts import bitcast as bitcast
+from gpuragged.ops.casts import cast as cast
+from gpuragged.ops.casts import saturate_cast as saturate_cast
 from gpuragged.ops.construct import constant as constant
 from gpuragged.ops.coordinates import where as where
 from gpuragged.ops.creation import fill as fill
@@ -21,6 +31,7 @@ from gpuragged.ops.creation import zeros as zeros
 from gpuragged.ops.creation import zeros_like as zeros_like
 from gpuragged.ops.dims import expand_dims as expand_dims
 from gpuragged.ops.dims import squeeze as squeeze
+from gpuragged.ops.embedding import embedding_bag as embedding_bag
 from gpuragged.ops.flat_values import map_flat_values as map_flat_values
 from gpuragged.ops.gather import gather as gather
 from gpuragged.ops.gather import gather_nd as gather_nd
@@ -30,10 +41,14 @@ from gpuragged.ops.joining import concat as concat
 from gpuragged.ops.joining import dense_stack as dense_stack
 from gpuragged.ops.joining import stack as stack
 from gpuragged.ops.levels import merge_dims as merge_dims
+from gpuragged.ops.map_fn import PerformanceWarning as PerformanceWarning
+from gpuragged.ops.map_fn import map_defun as map_defun
+from gpuragged.ops.map_fn import map_fn as map_fn
 from gpuragged.ops.map_rows import explain as explain
 from gpuragged.ops.map_rows import map_rows as map_rows
 from gpuragged.ops.masking import boolean_mask as boolean_mask
 from gpuragged.ops.masking import flat_boolean_mask as flat_boolean_mask
+from gpuragged.ops.math import *  # noqa: F403 (the table of elementwise functions)
 from gpuragged.ops.matmul import matmul as matmul
 from gpuragged.ops.partitioning import dynamic_partition as dynamic_partition
 from gpuragged.ops.partitioning import row_splits_to_segment_ids as row_splits_to_segment_ids
@@ -45,14 +60,35 @@ from gpuragged.ops.ranges import range as range
 from gpuragged.ops.rearranging import reverse as reverse
 from gpuragged.ops.rearranging import split as split
 from gpuragged.ops.rearranging import tile as tile
+from gpuragged.ops.reductions import argmax as argmax
+from gpuragged.ops.reductions import argmin as argmin
+from gpuragged.ops.reductions import reduce_all as reduce_all
+from gpuragged.ops.reductions import reduce_any as reduce_any
+from gpuragged.ops.reductions import reduce_logsumexp as reduce_logsumexp
 from gpuragged.ops.reductions import reduce_max as reduce_max
 from gpuragged.ops.reductions import reduce_mean as reduce_mean
 from gpuragged.ops.reductions import reduce_min as reduce_min
+from gpuragged.ops.reductions import reduce_prod as reduce_prod
+from gpuragged.ops.reductions import reduce_std as reduce_std
 from gpuragged.ops.reductions import reduce_sum as reduce_sum
 from gpuragged.ops.reductions import reduce_variance as reduce_variance
+from gpuragged.ops.scans import cummax as cummax
+from gpuragged.ops.scans import cummin as cummin
+from gpuragged.ops.scans import cumprod as cumprod
 from gpuragged.ops.scans import cumsum as cumsum
+from gpuragged.ops.scans import diff as diff
+from gpuragged.ops.scans import linear_scan as linear_scan
 from gpuragged.ops.scans import local_index as local_index
+from gpuragged.ops.scans import log_softmax as log_softmax
+from gpuragged.ops.scans import shift as shift
 from gpuragged.ops.scans import softmax as softmax
+from gpuragged.ops.segments import bincount as bincount
+from gpuragged.ops.segments import unsorted_segment_max as unsorted_segment_max
+from gpuragged.ops.segments import unsorted_segment_mean as unsorted_segment_mean
+from gpuragged.ops.segments import unsorted_segment_min as unsorted_segment_min
+from gpuragged.ops.segments import unsorted_segment_prod as unsorted_segment_prod
+from gpuragged.ops.segments import unsorted_segment_sqrt_n as unsorted_segment_sqrt_n
+from gpuragged.ops.segments import unsorted_segment_sum as unsorted_segment_sum
 from gpuragged.ops.slicing import slice_rows as slice_rows
 from gpuragged.ops.sorting import argsort as argsort
 from gpuragged.ops.sorting import median as median
@@ -60,28 +96,6 @@ from gpuragged.ops.sorting import quantile as quantile
 from gpuragged.ops.sorting import searchsorted as searchsorted
 from gpuragged.ops.sorting import sort as sort
 from gpuragged.ops.sorting import top_k as top_k
-from gpuragged.ops.reductions import reduce_prod as reduce_prod
-from gpuragged.ops.reductions import reduce_any as reduce_any
-from gpuragged.ops.reductions import reduce_all as reduce_all
-from gpuragged.ops.reductions import reduce_std as reduce_std
-from gpuragged.ops.reductions import reduce_logsumexp as reduce_logsumexp
-from gpuragged.ops.reductions import argmax as argmax
-from gpuragged.ops.reductions import argmin as argmin
-from gpuragged.ops.scans import cumprod as cumprod
-from gpuragged.ops.scans import cummax as cummax
-from gpuragged.ops.scans import cummin as cummin
-from gpuragged.ops.scans import log_softmax as log_softmax
-from gpuragged.ops.scans import shift as shift
-from gpuragged.ops.scans import diff as diff
-from gpuragged.ops.scans import linear_scan as linear_scan
-from gpuragged.ops.embedding import embedding_bag as embedding_bag
-from gpuragged.ops.segments import bincount as bincount
-from gpuragged.ops.segments import unsorted_segment_sum as unsorted_segment_sum
-from gpuragged.ops.segments import unsorted_segment_prod as unsorted_segment_prod
-from gpuragged.ops.segments import unsorted_segment_max as unsorted_segment_max
-from gpuragged.ops.segments import unsorted_segment_min as unsorted_segment_min
-from gpuragged.ops.segments import unsorted_segment_mean as unsorted_segment_mean
-from gpuragged.ops.segments import unsorted_segment_sqrt_n as unsorted_segment_sqrt_n
 from gpuragged.partition import RowPartition as RowPartition
 from gpuragged.rows.trace import TraceError as TraceError
 from gpuragged.shape import DynamicRaggedShape as DynamicRaggedShape

@@ -4,27 +4,48 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import gpuragged
+import numpy as np
+
 from gpuragged.arrays import as_axis, as_int
-from gpuragged.composite import Composite, as_tensor, to_device
+from gpuragged.composite import Composite, to_device
 from gpuragged.dispatch import common_device, resolve_device
+from gpuragged.interop.exports import Exports
 from gpuragged.ops import indexing
-from gpuragged.ops.construct import constant
 from gpuragged.ops.items import window
-from gpuragged.ops.levels import composed, with_ragged_rank
+from gpuragged.ops.levels import composed, merge_dims
+from gpuragged.ops.nesting import renest
 from gpuragged.partition import RowPartition
+from gpuragged.shape import DynamicRaggedShape
 from gpuragged.specs import as_spec_shape
-from gpuragged.tensor import MAX_RANK, RaggedTensor, levels, nest
-
-if TYPE_CHECKING:
-    from gpuragged.shape import DynamicRaggedShape
+from gpuragged.structured_fields import as_field, form_of, share_rows
+from gpuragged.tensor import RaggedTensor
 
 FieldName = str | Sequence[str]
 
 
-class StructuredTensor(Composite):
+class ListedShape(DynamicRaggedShape):
+    """A shape that also reads as a ragged tensor's `.shape` does, with None for a ragged axis."""
+
+    __slots__ = ()
+
+    def as_list(self) -> list[int | None]:
+        return list(self.sizes)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.sizes)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice) and not index.start and index.step is None:
+            return super().__getitem__(index)
+        return self.sizes[index]
+
+    def __eq__(self, other: object) -> bool:
+        return self.sizes == other if isinstance(other, list | tuple) else super().__eq__(other)
+
+
+class StructuredTensor(Composite, Exports):
     """A tensor of records, stored a field at a time. Immutable; build one with a `from_` method.
 
     A field is a dense, ragged, text or structured tensor whose leading axes are the records' own.
@@ -62,7 +83,7 @@ class StructuredTensor(Composite):
             raise ValueError("nrows must be None for a single record")
         if row_partitions is not None and len(row_partitions) != max(len(sizes) - 1, 0):
             raise ValueError(f"records of rank {len(sizes)} cannot have {len(row_partitions)} row_partitions")
-        return _assemble(fields, sizes, count, row_partitions or ())
+        return cls(*share_rows(fields, sizes, count, row_partitions or ()))
 
     @classmethod
     def from_fields_and_rank(
@@ -92,7 +113,7 @@ class StructuredTensor(Composite):
 
     def to_pyval(self) -> Any:
         """Dicts in nested lists."""
-        columns = [_to_python(field) for field in self.flat_fields.values()]
+        columns = [field if isinstance(field, str) else field.tolist() for field in self.flat_fields.values()]
         if self._count is None:
             return dict(zip(self.flat_fields, columns, strict=True))
         rows = zip(*columns, strict=True) if columns else itertools.repeat((), self._total)
@@ -115,9 +136,7 @@ class StructuredTensor(Composite):
 
     @property
     def shape(self) -> DynamicRaggedShape:
-        from gpuragged.shape import DynamicRaggedShape
-
-        return DynamicRaggedShape(self.row_partitions, [] if self._count is None else [self._total])
+        return ListedShape(self.row_partitions, [] if self._count is None else [self._total])
 
     @property
     def flat_records(self) -> StructuredTensor:
@@ -173,10 +192,12 @@ class StructuredTensor(Composite):
                 raise ValueError(f"cannot update or drop the field {(*within, name)}: there is none")
             changed[name] = update(old) if callable(update) else update
         given = {name: value for name, value in changed.items() if value is not None}
-        new = _assemble(given, [None] * self.rank, self._count, self.row_partitions, self._device)
-        fields = self.flat_fields | new.flat_fields
+        new, _, partitions, _ = share_rows(
+            given, [None] * self.rank, self._count, self.row_partitions, self._device
+        )
+        fields = self.flat_fields | new
         kept = {name: field for name, field in fields.items() if name in given or name not in changed}
-        return StructuredTensor(kept, self._count, new.row_partitions, self._device)
+        return StructuredTensor(kept, self._count, partitions, self._device)
 
     def promote(self, source_path: FieldName, new_name: str) -> StructuredTensor:
         """Adds a field of nested records to the records around those, with the axes between them merged."""
@@ -187,10 +208,7 @@ class StructuredTensor(Composite):
         source, parent, target = (self.field_value(path[:end]) for end in (None, -1, -2))
         innermost = min(parent.rank, getattr(source, "ndim", 0) - 1)
         if innermost > target.rank:
-            merge = (
-                StructuredTensor.merge_dims if isinstance(source, StructuredTensor) else gpuragged.merge_dims
-            )
-            source = merge(source, target.rank, innermost)
+            source = merge_dims(source, target.rank, innermost)
         return self.with_updates({(*path[:-2], new_name): source})
 
     def merge_dims(self, outer_axis: int, inner_axis: int) -> StructuredTensor:
@@ -230,7 +248,7 @@ class StructuredTensor(Composite):
         if (device := resolve_device(device)) == self._device:
             return self
         fields = {
-            name: field if isinstance(field, str | bytes) else to_device(field, device)
+            name: field if isinstance(field, str) else to_device(field, device)
             for name, field in self.flat_fields.items()
         }
         return StructuredTensor(
@@ -260,12 +278,16 @@ class StructuredTensor(Composite):
         if path := [part for part in keys if isinstance(part, str)]:
             field, keys = self.field_value(path), tuple(part for part in keys if not isinstance(part, str))
             return field[keys] if keys else field
+        if self.rank == 1 and isinstance(key, int | np.integer):
+            if not -len(self) <= (place := as_int(key, "an index")) < len(self):
+                raise IndexError(f"row {place} is out of range for {len(self)} rows")
+            return self._record(place)
         return indexing.getitem(self, key) if keys else self
 
     def _record(self, place: int) -> StructuredTensor:
         """One of the flat records."""
         fields = {
-            name: _as_field(field[place], self._device, name) for name, field in self.flat_fields.items()
+            name: as_field(field[place], self._device, name) for name, field in self.flat_fields.items()
         }
         return StructuredTensor(fields, None, (), self._device)
 
@@ -292,7 +314,7 @@ class StructuredTensor(Composite):
         if odd := sorted(self.flat_fields.keys() ^ other.flat_fields.keys()):
             raise ValueError(f"cannot join records: only some of them have the field {odd[0]!r}")
         for name, field in self.flat_fields.items():
-            if (ours := _form(field)) != (theirs := _form(other.flat_fields[name])):
+            if (ours := form_of(field)) != (theirs := form_of(other.flat_fields[name])):
                 raise ValueError(
                     f"cannot join records: field {name!r} is {ours} in one and {theirs} in another"
                 )
@@ -302,10 +324,9 @@ class StructuredTensor(Composite):
         return StructuredTensor.from_fields, (fields, [None] * self.rank, self._count, self.row_partitions)
 
     def __repr__(self) -> str:
-        sizes = () if self._count is None else (self._count, *(rows.uniform for rows in self.row_partitions))
         where = "" if self._device == "cpu" else f" on {self._device}"
         lines = [f"\n{name!r}: {self.field_value(name)!r}".replace("\n", "\n  ") for name in self.flat_fields]
-        return f"<StructuredTensor shape={sizes}{where}{''.join(lines)}>"
+        return f"<StructuredTensor shape={self.shape.sizes}{where}{''.join(lines)}>"
 
 
 def as_path(field_name: FieldName) -> tuple[str, ...]:
@@ -318,113 +339,7 @@ def missing_field(path: tuple[str, ...], name: str, names: Any) -> KeyError:
 
 
 def under(values: Any, partitions: Sequence[RowPartition]) -> Any:
-    """Any tensor under partitions that are known to fit. Uniform ones over an array become its own axes."""
-    if not partitions:
-        return values
-    if isinstance(values, StructuredTensor):
+    """Any tensor under partitions that are known to fit. Uniform ones over dense values become their axes."""
+    if partitions and isinstance(values, StructuredTensor):
         return values._under((*partitions, *values.row_partitions))
-    partitions = list(partitions)
-    while partitions and partitions[-1].uniform is not None and not isinstance(values, Composite):
-        rows = partitions.pop()
-        values = values.reshape((rows.count, rows.uniform, *values.shape[1:]))
-    return nest(values, partitions)
-
-
-def peeled(x: Any, depth: int) -> tuple[tuple[RowPartition, ...], Any]:
-    """The inverse of `under`: the partitions of the `depth` axes after the first, and what they cut."""
-    if isinstance(x, StructuredTensor):
-        return x.row_partitions[:depth], x._under(x.row_partitions[depth:])
-    partitions, values = levels(with_ragged_rank(x, depth))
-    return partitions[:depth], nest(values, partitions[depth:])
-
-
-def _assemble(
-    fields: Mapping[str, Any],
-    sizes: Sequence[int | None],
-    count: int | None,
-    partitions: Sequence[RowPartition],
-    device: str | None = None,
-) -> StructuredTensor:
-    """Records of shape `sizes`, with every field's leading axes merged into `count` and `partitions`."""
-    if not isinstance(fields, Mapping):
-        raise TypeError(f"fields must be a dict, not {type(fields).__name__}")
-    if len(sizes) > MAX_RANK:
-        raise ValueError(f"records have at most {MAX_RANK} axes")
-    device = device or common_device(*fields.values(), *partitions)
-    flat = {name: _as_field(value, device, name) for name, value in fields.items()}
-    if not sizes:
-        return StructuredTensor(flat, None, (), device)
-    if partitions:
-        for outer, inner in itertools.pairwise(partitions):
-            if outer.total != inner.count:
-                raise ValueError(f"row_partitions do not nest: {outer.total} values over {inner.count} rows")
-        if count not in (None, partitions[0].count):
-            raise ValueError(f"nrows is {count}, but row_partitions have {partitions[0].count} rows")
-        count = partitions[0].count
-    source = "the records" if count is not None else f"field {next(iter(flat), None)!r}"
-    for name, field in flat.items():
-        if (rank := getattr(field, "ndim", 0)) < len(sizes):
-            raise ValueError(f"field {name!r} has rank {rank}, too few axes for records of rank {len(sizes)}")
-        if count not in (None, len(field)):
-            raise ValueError(f"field {name!r} has {len(field)} rows, but there are {count} in {source}")
-        count, (own, flat[name]) = len(field), peeled(field, len(sizes) - 1)
-        partitions = [
-            shared.merge(rows, f"on axis {axis}, {source} and field {name!r}")
-            for axis, (shared, rows) in enumerate(zip(partitions or own, own, strict=True), 1)
-        ]
-    count, partitions = _fitted(sizes, count, list(partitions), device, source)
-    return StructuredTensor(flat, count, partitions, device)
-
-
-def _fitted(
-    sizes: Sequence[int | None], count: int | None, partitions: list[RowPartition], device: str, source: str
-) -> tuple[int, list[RowPartition]]:
-    """Checks the known sizes against what the fields gave, and takes the rest from them."""
-    if (count := sizes[0] if count is None else count) is None:
-        raise ValueError("records without fields need nrows")
-    if sizes[0] not in (None, count):
-        raise ValueError(f"shape has {sizes[0]} rows, but there are {count} in {source}")
-    for level, size in enumerate(sizes[1:]):
-        if size is None:
-            if level == len(partitions):
-                raise ValueError("ragged records without fields need row_partitions")
-            continue
-        above = partitions[level - 1].total if level else count
-        uniform = RowPartition.from_uniform_row_length(size, nrows=above, device=device)
-        if level == len(partitions):
-            partitions.append(uniform)
-        else:
-            name = f"on axis {level + 1}, {source} and shape"
-            partitions[level] = partitions[level].merge(uniform.with_dtype(partitions[level].dtype), name)
-    return count, partitions
-
-
-def _as_field(value: Any, device: str, name: str) -> Any:
-    if not isinstance(name, str):
-        raise TypeError(f"a field's name must be a string, not {name!r}")
-    if type(value) in (str, bytes):
-        return value
-    if isinstance(value, RaggedTensor) and isinstance(value.flat_values, StructuredTensor):
-        value = under(value.flat_values, value.nested_row_partitions)
-    try:
-        return as_tensor(value, device, f"field {name!r}")
-    except (TypeError, ValueError):
-        if not isinstance(value, list | tuple):
-            raise
-    try:  # ragged lists, or text
-        return to_device(constant(value), device)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"in field {name!r}, {error}") from None
-
-
-def _to_python(field: Any) -> Any:
-    if isinstance(field, str | bytes):
-        return field
-    return field.to_list() if isinstance(field, Composite) else field.tolist()  # type: ignore[attr-defined]
-
-
-def _form(field: Any) -> str:
-    """What two flat fields must share to be joined."""
-    partitions, values = levels(field)
-    kind = type(values).__name__ if isinstance(values, Composite) else f"items of shape {values.shape[1:]}"
-    return f"{kind} under {len(partitions)} ragged axes" if partitions else kind
+    return renest(values, partitions, keep=0) if partitions else values

@@ -71,7 +71,7 @@ def _field(column: Any, spec: Any, path: tuple[str, ...], batched: bool) -> Any:
         return from_pyval(column, spec, path)
     try:
         if spec is None:
-            return column if isinstance(column, str | bytes) else constant(column)
+            return column if isinstance(column, str) else constant(column)
         return _as_specified(column, spec, batched)
     except (TypeError, ValueError) as error:
         raise ValueError(f"in field {_named(path)}, {error}") from None

@@ -62,6 +62,8 @@ def merge_dims(x: Any, outer_axis: int, inner_axis: int) -> Any:
     <RaggedTensor [[1, 2, 3], [4]] int64>
     """
     x = as_tensor(x, name="x")
+    if hasattr(x, "flat_fields"):  # records keep their own partitions
+        return x.merge_dims(outer_axis, inner_axis)
     outer, inner = as_axis(outer_axis, x.ndim, "outer_axis"), as_axis(inner_axis, x.ndim, "inner_axis")
     if outer > inner:
         raise ValueError(f"outer_axis ({outer_axis}) must not come after inner_axis ({inner_axis})")

@@ -69,7 +69,7 @@ class Traced(Operators):
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        return (self.length, *self.inner) if self.per_item else self.inner
+        return (Size(self.trace, LENGTH, False, ()), *self.inner) if self.per_item else self.inner
 
     @property
     def size(self) -> Any:

@@ -57,6 +57,7 @@ def _add_cupy():
         "RawKernel": RawKernel,
         "get_default_memory_pool": lambda: pool,
         "is_available": cuda.MODULES["cupy.cuda"]["is_available"],
+        "lib": types.SimpleNamespace(stride_tricks=types.SimpleNamespace(as_strided=functions.as_strided)),
         "ndarray": ndarray,
     }
     cupy = _add_module("cupy", contents)

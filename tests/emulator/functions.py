@@ -65,6 +65,10 @@ def get_array_module(*args):
     return arrays._cupy() if find_arrays(args) else np
 
 
+def as_strided(x, shape=None, strides=None):
+    return arrays.view_of(np.lib.stride_tricks.as_strided(x._memory, shape, strides))
+
+
 def _like(create):
     def create_like(a, dtype=None, order="K", *, shape=None):
         fortran = order == "F" or (order in "KA" and a.flags.f_contiguous and not a.flags.c_contiguous)
