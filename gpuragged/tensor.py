@@ -311,7 +311,15 @@ class RaggedTensor(Composite, Operators, Exports):
         return gpuragged.ops.indexing.getitem(self, key)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return gpuragged.ops.elementwise.call_ufunc(ufunc, method, inputs, kwargs)
+        return gpuragged.ops.numpy_ufuncs.call_ufunc(ufunc, method, inputs, kwargs)
+
+    def __cupy_override_elementwise_kernel__(self, kernel: Any, *inputs: Any, **kwargs: Any) -> Any:
+        return gpuragged.ops.numpy_ufuncs.call_cupy_kernel(kernel, inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        from gpuragged.ops.numpy_api import call_function
+
+        return call_function(function, args, kwargs)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         raise TypeError("a ragged tensor is not an array: use .to_tensor(), .flat_values or .to_list()")

@@ -66,7 +66,7 @@ def subtracted(x, y, x_sizes, y_sizes):
 @given(partners())
 def test_shapes_agree_with_tensorflow(pair):
     tf = pytest.importorskip("tensorflow")
-    theirs = [tf.experimental.DynamicRaggedShape.from_tensor(to_tensorflow(x)) for x in pair]
+    theirs = [tf.experimental.DynamicRaggedShape.from_tensor(to_tensorflow(x), tf.int64) for x in pair]
     want = tf.broadcast_dynamic_shape(*theirs)
     got = gr.broadcast_dynamic_shape(*map(Shape.from_tensor, pair))
     assert got.num_row_partitions == want.num_row_partitions

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from gpuragged.arrays import as_array
-from gpuragged.composite import Composite, as_tensor
+from gpuragged.composite import Composite, holds_strings
 from gpuragged.dispatch import common_device
-from gpuragged.dtypes import is_float, number_dtypes, promote
+from gpuragged.dtypes import TEXT, OutOfRangeError, computes, is_float, number_dtypes, promote
 from gpuragged.ops.broadcast import Broadcast
+from gpuragged.ops.nesting import as_operand
 from gpuragged.rows.apply import Items, apply
 from gpuragged.rows.nodes import FLOAT64, INT64
 from gpuragged.rows.traced import Traced, is_number, lift, trace_of
@@ -56,15 +58,19 @@ def map_items(function: Callable[..., Any], operands: Sequence[Any], *options: A
 
 
 def _map_broadcast(function: Callable[..., Any], operands: Sequence[Any], options: Sequence[Any]) -> Any:
+    if function in (np.equal, np.not_equal) and any(map(_is_text, operands)):
+        from gpuragged.ops.compare_text import compare_text
+
+        return compare_text(function, operands)
     device = common_device(*(x for x in operands if not (isinstance(x, np.ndarray) and x.ndim == 0)))
     if all(map(_is_scalar, operands)):
         operands = [np.asarray(x) if isinstance(x, np.generic) else x for x in _with_default_dtypes(operands)]
     shapes, flat = [], []
     for x in operands:
         if not _is_scalar(x):
-            partitions, x = levels(as_tensor(x, device, "an operand"))
+            partitions, x = levels(_as_operand(x, operands, device))
             if isinstance(x, Composite):
-                raise TypeError(f"cannot compute on a {type(x).__name__}: only on bool, integers and floats")
+                raise TypeError(f"cannot compute on {type(x).__name__}: only on bool, integers and floats")
             shapes.append(DynamicRaggedShape(partitions, x.shape))
         flat.append(x)
     plan = Broadcast(shapes, device)
@@ -78,35 +84,34 @@ def _is_scalar(x: Any) -> bool:
     return is_number(x) or isinstance(x, np.generic)
 
 
+def _is_text(x: Any) -> bool:
+    return holds_strings(x) or (isinstance(x, Composite) and hasattr(x, "dtype") and x.dtype == TEXT)
+
+
+def _dtypes(operands: Sequence[Any]) -> list[np.dtype]:
+    return [
+        x.dtype for x in operands if isinstance(getattr(x, "dtype", None), np.dtype) and computes(x.dtype)
+    ]
+
+
 def _kind(dtype: np.dtype) -> int:
     return _KINDS[bool if dtype.kind == "b" else float if is_float(dtype) else int]
 
 
+def _as_operand(x: Any, operands: Sequence[Any], device: str) -> Any:
+    """Like a Python number, a list takes the other operands' dtype, if that is of its kind or wider."""
+    tensor = as_operand(x, device, "an operand")
+    if isinstance(x, list | tuple) and computes(tensor.dtype) and (dtypes := _dtypes(operands)):
+        common = promote(*dtypes)
+        if common != tensor.dtype and _KINDS[bool] < _kind(tensor.dtype) <= _kind(common):
+            with contextlib.suppress(OutOfRangeError):
+                return as_operand(x, device, "an operand", common)
+    return tensor
+
+
 def _with_default_dtypes(operands: Sequence[Any]) -> list[Any]:
-    """Gives the default dtype to Python numbers, alone or in lists, that no other operand has a dtype for."""
-    dtypes = [x.dtype for x in operands if isinstance(getattr(x, "dtype", None), np.dtype)]
-    typed = max(map(_kind, dtypes), default=-1)
+    """Gives the default dtype to the Python numbers that no other operand has a dtype for."""
     widest = max((_KINDS[type(x)] for x in operands if is_number(x)), default=-1)
-
-    def settled(x: Any) -> Any:
-        if is_number(x) and _KINDS[type(x)] == widest > typed:
-            return as_tensor(x, name="an operand")[()]
-        if isinstance(x, list | tuple):
-            return _following(x, dtypes, common_device(*operands))
-        return x
-
-    return [settled(x) for x in operands]
-
-
-def _following(numbers: Sequence[Any], dtypes: Sequence[np.dtype], device: str) -> Any:
-    """A list in the other operands' dtype, where that is of its kind or a wider one."""
-    array = as_array(numbers, device, name="an operand")
-    if not dtypes or _kind(array.dtype) == 0 or _kind(array.dtype) > _kind(common := promote(*dtypes)):
-        return array
-    return as_array(numbers, device, common, "an operand")
-
-
-def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if method != "__call__" or kwargs:
-        return NotImplemented
-    return map_items(ufunc, inputs)
+    if widest < 0 or any(_kind(dtype) >= widest for dtype in _dtypes(operands)):
+        return list(operands)
+    return [as_array(x, name="an operand")[()] if _KINDS.get(type(x)) == widest else x for x in operands]
