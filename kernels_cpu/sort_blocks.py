@@ -1,56 +1,58 @@
 """Sorting rows that fit in the cache.
 
 Each item becomes one 32-bit word: the leading bits of its key, counted from the least key nearby, above its
-position. Sorting the words is stable, and serves every dtype and direction. The values are then fetched by
-position, so they keep their bits. The few whose prefixes tied, and that came out of order, are sorted again.
+position. Sorting the words is stable, and serves every dtype and direction. The few whose prefixes tie are
+sorted again by their whole keys, and the values are then fetched by position, so they keep their bits.
+
+Short neighbouring rows are sorted as one batch, with the row's number above the prefix, so no lane is idle.
 """
 
 from __future__ import annotations
 
-from numba import int64, uint32, uint64
+from numba import int64, uint32
 
 from gpuragged.kernels_cpu.kernel import Elements, Kernel, Longs, first_above, inline
-from gpuragged.kernels_cpu.lanes import load, number, span16, store
-from gpuragged.kernels_cpu.memory import advance, atomic_add, call_kernel
+from gpuragged.kernels_cpu.lanes import load, number, single, span16, store
+from gpuragged.kernels_cpu.memory import advance, atomic_add, call_kernel, memcpy
 from gpuragged.kernels_cpu.sort_keys import (
-    address_of,
-    append_up_to,
+    append,
+    at_most,
     bit_length,
-    descents,
+    come_before,
     difference,
-    filled_like,
+    fetch,
+    field,
+    filled,
     key_of,
     key_range,
     keys_of,
     minimum,
     offset_by,
     on_stack,
-    pick,
-    positions_of,
+    placed_above,
     prefixes_of,
+    squeezed,
+    subtract,
+    ties,
     words_of,
-)
-from gpuragged.kernels_cpu.sort_network import LANES, padded
+)  # fmt: skip
+from gpuragged.kernels_cpu.sort_network import GROUP, LANES, address_of, padded
 
 BLOCK = 4096  # the longest row: more would leave the prefixes too few bits
 TASK_WORK, ROW_WORK = 1 << 15, 4
 WANTS_KEYS, WANTS_INDICES, HAS_POSITIONS = 1, 2, 4
 
-_BATCH_ROWS, _BATCH_ITEMS = 64, 1024  # neighbouring rows go through each phase together
-_WORDS, _BOUNDS = BLOCK + LANES, _BATCH_ROWS + 1
+_BATCH = GROUP * LANES  # items
+_WORDS, _MARKS = BLOCK + LANES, _BATCH + LANES
 _PAD = 0xFFFFFFFF
 _INSERTION = 24  # the most tied items that are sorted by insertion
+_DENSE_BINADES = 10  # below the largest float: those that keep all their keys' spacing
+# An item of a batch has a mark of three bytes: where its row starts, where the wanted part ends, and its number.
+_START, _CUT, _NUMBER, _BYTE = 0, 8, 16, 0xFF
 
 
 @inline
-def _sort_words(words: Elements, size: int, network: int) -> None:
-    bounds = on_stack(int64, 2)
-    bounds[0], bounds[1] = address_of(words), address_of(advance(words, size))
-    call_kernel(network, address_of(bounds), 1)
-
-
-@inline
-def _keep_candidates(words: Elements, count: int, wanted: int, ties: int, network: int) -> int:
+def _keep_candidates(words: Elements, count: int, wanted: int, tied: int, network: int) -> int:
     """Moves a few words that include the `wanted` least to the front, pads them, and returns their number.
 
     Of the least words of some interleaved groups, the `wanted`-th least is a bound that so many words meet.
@@ -61,55 +63,52 @@ def _keep_candidates(words: Elements, count: int, wanted: int, ties: int, networ
         for at in range(group + groups, count, groups):
             least = minimum(least, load(words, at, whole))
         store(minima, group, whole, least)
-    _sort_words(minima, groups, network)
-    bound, kept = minima[wanted - 1] | ties, 0
+    call_kernel(network, address_of(minima), groups)
+    bound, kept = minima[wanted - 1] | tied, 0
     for at in range(0, count, LANES):
-        kept = number(append_up_to(load(words, at, whole), bound, words, kept))
+        some = load(words, at, whole)
+        kept = number(append(at_most(some, bound), some, words, kept))
     kept = min(kept, count)
     for at in range(kept, padded(kept), LANES):
-        store(words, at, whole, filled_like(load(minima, 0, whole), _PAD))
+        store(words, at, whole, filled(_PAD, whole))
     return kept
 
 
 @inline
-def _untie(
-    words: Elements, count: int, at: int, mask: int, row: Elements, flip: int, infinity: int, network: int
-) -> int:
-    """Sorts the run of words with the prefix of words[at] by their whole keys. Returns its start."""
-    keys, begin, end, tied = on_stack(int64, BLOCK), at - 1, at + 1, words[at] | mask
-    while begin > 0 and words[begin - 1] | mask == tied:
-        begin -= 1
-    while end < count and words[end] | mask == tied:
-        end += 1
-    run, size = advance(words, begin), end - begin
-    if size <= _INSERTION:
-        for item in range(size):
+def _untie(run: Elements, most: int, mask: int, row: Elements, flip: int, infinity: int, network: int) -> int:
+    """Sorts the words that have the first one's prefix by their whole keys, and returns their number."""
+    keys, tied = on_stack(int64, BLOCK), run[0] | mask
+    size, low, high = 0, 2**63 - 1, -(2**63)
+    while size < most and run[size] | mask == tied:
+        key = keys[run[size] & mask] = key_of(row[run[size] & mask], flip, infinity)
+        size, low, high = size + 1, min(low, key), max(high, key)
+    if size <= _INSERTION and low < high:
+        for item in range(1, size):
             word, to = run[item], item
-            key = key_of(row[word & mask], flip, infinity)
-            while to > 0 and keys[to - 1] > key:
-                keys[to], run[to] = keys[to - 1], run[to - 1]
+            while to > 0 and keys[run[to - 1] & mask] > keys[word & mask]:
+                run[to] = run[to - 1]
                 to -= 1
-            keys[to], run[to] = key, word
-        return begin
-    low, high = 2**63 - 1, -(2**63)
-    for item in range(size):
-        key = keys[run[item] & mask] = key_of(row[run[item] & mask], flip, infinity)
-        low, high = min(low, key), max(high, key)
-    # A stable pass for each digit, from the lowest: at most three.
-    digits, bits = on_stack(uint32, BLOCK), bit_length(size - 1)
-    for shift in range(0, bit_length(difference(high, low)), 32 - bits):
-        for item in range(padded(size)):
-            if item < size:
-                digit = uint64(difference(keys[run[item] & mask], low)) >> uint64(shift)
-                digits[item] = int64(digit) << bits | item
-            else:
-                digits[item] = _PAD
-        _sort_words(digits, padded(size), network)
+            run[to] = word
+        return size
+    # A stable pass for each digit, from the lowest: at most three, and none for equal keys.
+    digits, bits, shift = on_stack(uint32, BLOCK), bit_length(size - 1), 0
+    while shift < bit_length(difference(high, low)):
+        for at in range(size & -LANES, padded(size), LANES):
+            store(digits, at, span16(LANES, LANES), filled(_PAD, span16(LANES, LANES)))
         for item in range(size):
-            digits[item] = run[digits[item] & ((1 << bits) - 1)]
+            digits[item] = difference(fetch(keys, run[item] & mask), low) >> shift << bits | item
+        call_kernel(network, address_of(digits), padded(size))
         for item in range(size):
-            run[item] = digits[item]
-    return begin
+            digits[item] = fetch(run, digits[item] & ((1 << bits) - 1))
+        memcpy(run, digits, size)
+        shift += 32 - bits
+    return size
+
+
+@inline
+def _fetch_all(target: Elements, source: Elements, words: Elements, mask: int, count: int) -> None:
+    for item in range(count):
+        target[item] = fetch(source, words[item] & mask)
 
 
 @Kernel
@@ -123,77 +122,82 @@ def sort_blocks(
     An item's index is in `positions`, or else counts from origins[i]. A row longer than BLOCK is only added
     to `too_long`, which begins with its own size.
     """
-    words, bounds, sizes = on_stack(uint32, _WORDS), on_stack(int64, _BOUNDS), on_stack(int64, _BOUNDS)
-    after = first_above(starts, count, task * TASK_WORK - 1, ROW_WORK)
+    words, marks, whole = on_stack(uint32, _WORDS), on_stack(uint32, _MARKS), span16(LANES, LANES)
+    squeeze = max(
+        bit_length(infinity) - bit_length(infinity & -infinity) - 3, 0
+    )  # the exponent's bits, less 4
+    row = first_above(starts, count, task * TASK_WORK - 1, ROW_WORK)
     last = first_above(starts, count, (task + 1) * TASK_WORK - 1, ROW_WORK)
-    whole = span16(LANES, LANES)
-    while after < last:
-        first, longest = after, stops[after] - starts[after]
-        after += 1
-        if longest > BLOCK:
-            too_long[1 + atomic_add(too_long, 0, 1)] = first
-            continue
-        most_rows, most_stop = min(last, first + _BATCH_ROWS), starts[first] + _BATCH_ITEMS
-        while after < most_rows and stops[after] <= most_stop:
-            if (starts[after] ^ stops[after - 1]) | (places[after] ^ ends[after - 1]):
+    while row < last:
+        # Take as many neighbours as fill a batch, or else one row.
+        first, start, place, size, wanted, rows = row, starts[row], places[row], 0, 0, 0
+        while row < last and stops[row] - start <= _BATCH:
+            if (starts[row] ^ start + size) | (origins[row] ^ start + size) | (places[row] ^ place + wanted):
                 break
-            longest = max(longest, stops[after] - starts[after])
-            after += 1
-        if not longest:
+            after, kept = stops[row] - start, ends[row] - place
+            mark = filled(size << _START | (size + kept - wanted) << _CUT | rows << _NUMBER, whole)
+            store(marks, size, whole, mark)
+            at = size + LANES
+            while at < after:
+                store(marks, at, whole, mark)
+                at += LANES
+            row, size, wanted, rows = row + 1, after, kept, rows + (after > size)
+        if row == first:
+            row, size, wanted = row + 1, stops[row] - start, ends[row] - place
+        if size > BLOCK:
+            too_long[1 + atomic_add(too_long, 0, 1)] = first
+        if size > BLOCK or not wanted:
             continue
-        stop, end = stops[after - 1], ends[after - 1]
-        low, high = key_range(values, starts[first], stop, flip, infinity)
-        bits = bit_length(longest - 1)
-        mask, shift = (1 << bits) - 1, max(bit_length(difference(high, low)) + bits - 32, 0)
 
-        slot = words
-        for row in range(first, after):
-            start, wanted = starts[row], ends[row] - places[row]
-            size = stops[row] - start
-            at, filled = 0, LANES if size <= LANES else padded(size)
-            while True:
-                span = span16(max(size - at, 0), stop - start - at)
-                prefixes = prefixes_of(keys_of(load(values, start + at, span), flip, infinity), low, shift)
-                store(slot, at, whole, words_of(prefixes, bits, at, span))
+        source, is_batch = advance(values, start), rows > 1
+        low, high = key_range(source, 0, size, flip, infinity)
+        bits = bit_length(size - 1)
+        mask, prefix_bits = (1 << bits) - 1, 32 - bits - bit_length(max(rows - 1, 0))
+        is_rough, floor = bit_length(difference(high, low)) > prefix_bits, 0
+        if is_rough and infinity:
+            # Most of the keys between floats of two signs, or from zero on, are of tiny numbers that are rare.
+            floor = max(max(high, -low) - _DENSE_BINADES * (infinity & -infinity), 0)
+            low = number(squeezed(single(int64, low), floor, squeeze))
+            high = number(squeezed(single(int64, high), floor, squeeze))
+        shift = max(bit_length(difference(high, low)) - prefix_bits, 0)
+        for at in range(0, padded(size), LANES):
+            span = span16(max(size - at, 0), size - at)
+            some = keys_of(load(source, at, span), flip, infinity)
+            prefixes = prefixes_of(squeezed(some, floor, squeeze) if floor else some, low, shift)
+            if is_batch:
+                prefixes = placed_above(prefixes, field(load(marks, at, span), _NUMBER, _BYTE), prefix_bits)
+            store(words, at, whole, words_of(prefixes, bits, at, span))
+        if size > 2 * LANES and 4 * wanted <= size and not is_batch:
+            size = _keep_candidates(words, size, wanted, mask if is_rough else 0, network)
+
+        call_kernel(network, address_of(words), padded(size))
+
+        at = 0
+        while is_rough and at < size - 1:
+            span = span16(size - 1 - at, LANES)
+            tied = number(ties(load(words, at, span), load(words, at + 1, span), mask, span))
+            if tied:
+                at += bit_length(tied & -tied) - 1
+                at += _untie(advance(words, at), size - at, mask, source, flip, infinity, network)
+            else:
                 at += LANES
-                if at == filled:
-                    break
-            if size > 2 * LANES and 0 < 4 * wanted <= size:
-                size = _keep_candidates(slot, size, wanted, mask if shift else 0, network)
-                filled = padded(size)
-            bounds[row - first], sizes[row - first] = address_of(slot), size
-            slot = advance(slot, filled)
-        bounds[after - first] = address_of(slot)
+        if is_batch and wanted < size:
+            kept = 0
+            for at in range(0, size, LANES):
+                span = span16(size - at, LANES)
+                mark = load(marks, at, span)
+                is_kept = come_before(at, field(mark, _CUT, _BYTE), span)
+                append(is_kept, mark, marks, kept)
+                kept = number(append(is_kept, load(words, at, span), words, kept))
 
-        call_kernel(network, address_of(bounds), after - first)
-
-        for row in range(first, after):
-            slot = advance(words, (bounds[row - first] - bounds[0]) >> 2)
-            start, place, size = starts[row], places[row], sizes[row - first]
-            source, length, wanted = advance(values, start), stops[row] - start, ends[row] - place
-            at, earlier = 0, filled_like(load(values, start, span16(0, 0)), low)
-            while True:
-                span, out = span16(size - at, 0), span16(max(wanted - at, 0), end - place - at)
-                order = positions_of(load(slot, at, whole), mask)
-                if shift or mode & WANTS_KEYS:
-                    picked = pick(source, order, span, length)
-                    sorted_keys = keys_of(picked, flip, infinity)
-                    wrong = number(descents(sorted_keys, earlier, span))
-                    if wrong:
-                        begin = at
-                        while wrong:
-                            lane = bit_length(wrong) - 1
-                            begin = _untie(slot, size, at + lane, mask, source, flip, infinity, network)
-                            wrong &= (1 << max(begin - at, 0)) - 1
-                        at, earlier = begin & -LANES, filled_like(earlier, low)
-                        continue
-                    earlier = sorted_keys
-                    if mode & WANTS_KEYS:
-                        store(keys, place + at, out, picked)
-                if mode & HAS_POSITIONS:
-                    store(indices, place + at, out, pick(advance(positions, start), order, span, length))
-                elif mode & WANTS_INDICES:
-                    store(indices, place + at, out, offset_by(order, start - origins[row]))
-                at += LANES
-                if at >= size:
-                    break
+        if mode & WANTS_KEYS:
+            _fetch_all(advance(keys, place), source, words, mask, wanted)
+        if mode & HAS_POSITIONS:
+            _fetch_all(advance(indices, place), advance(positions, start), words, mask, wanted)
+        elif mode & WANTS_INDICES:
+            for at in range(0, wanted, LANES):
+                span = span16(wanted - at, wanted - at)
+                order = field(load(words, at, span), 0, mask)
+                if is_batch:
+                    order = subtract(order, field(load(marks, at, span), _START, _BYTE))
+                store(indices, place + at, span, offset_by(order, start - origins[first]))

@@ -20,8 +20,8 @@ from gpuragged.kernels_cpu.kernel import Elements, inline
 from gpuragged.kernels_cpu.lanes import HAS_MASKS, lanewise, load, number, span16
 from gpuragged.kernels_cpu.memory import I32, I64, call, emitter
 from gpuragged.kernels_cpu.sort_network import LANES
-from gpuragged.kernels_cpu.vector import Vector, element_type, type_suffix
-from gpuragged.rows.nodes import INT64
+from gpuragged.kernels_cpu.vector import Vector, type_suffix
+from gpuragged.rows.nodes import BOOL, INT64
 
 WORD = np.dtype("uint32")
 
@@ -54,6 +54,13 @@ def _keys(x: Vector, flip: ir.Value, infinity: ir.Value) -> Vector:
     return _either(x.builder, x.builder.icmp_signed("==", infinity, I64(0)), lambda: flipped, of_floats)
 
 
+def _squeezed(keys: Vector, floor: ir.Value, shift: ir.Value) -> Vector:
+    """Keys in the same order, but with those from -floor to floor drawn closer together."""
+    bound = _spread(keys, floor)
+    small = keys.call("smin", bound).call("smax", -bound)
+    return keys - small + (small >> _spread(keys, shift))
+
+
 def _prefixes(keys: Vector, low: ir.Value, shift: ir.Value) -> Vector:
     distance = (keys - _spread(keys, low)).view(f"u{keys.dtype.itemsize}")
     distance = distance.astype(np.promote_types(distance.dtype, WORD))
@@ -66,49 +73,18 @@ def _words(prefixes: Vector, bits: ir.Value, first: ir.Value, span: Any) -> Vect
     return span.active().choose(words, np.iinfo(WORD).max)
 
 
-def _pick(source: Any, positions: Vector, span: Any, length: ir.Value) -> Vector:
-    """source[positions], for a source of `length` items."""
-    builder, vector = span.builder, ir.VectorType(element_type(source.dtype), LANES)
-
-    def gathered() -> Vector:
-        base = Vector.single(builder, builder.ptrtoint(source.value, I64), INT64).spread(LANES)
-        addresses = base + positions.view(np.int32).astype(INT64) * source.dtype.itemsize
-        places = builder.inttoptr(addresses.value, ir.VectorType(vector.element.as_pointer(), LANES))
-        args = [places, source.alignment, span.active().value, ir.Constant(vector, None)]
-        name = f"llvm.masked.gather.{type_suffix(vector)}.v{LANES}p0"
-        return positions.holding(call(builder, name, vector, args), source.dtype)
-
-    def permuted() -> Vector:
-        held = source.load_masked(I64(0), span.numbers(WORD) < _spread(positions, length))
-        if source.dtype != INT64:
-            wide = held.astype(np.int32).value
-            moved = call(builder, "llvm.x86.avx512.permvar.si.512", wide.type, [wide, positions.value])
-            return held.holding(moved, np.int32).astype(source.dtype)
-        halves = range(LANES // 2), range(LANES // 2, LANES)
-        low, high = (held.shuffled(half).value for half in halves)
-        first, second = (
-            held.holding(call(builder, "llvm.x86.avx512.vpermi2var.q.512", low.type, [low, order, high]))
-            for order in (positions.shuffled(half).astype(INT64).value for half in halves)
-        )
-        return first.shuffled(range(LANES), second)
-
-    if not HAS_MASKS:
-        return gathered()
-    return _either(builder, builder.icmp_signed("<=", length, I64(LANES)), permuted, gathered)
-
-
 def _as_number(flags: Vector) -> Vector:
     return Vector.single(flags.builder, flags.builder.zext(flags.bits(), I64), INT64)
 
 
-def _descents(keys: Vector, earlier: Vector, span: Any) -> Vector:
-    """A bit for each key that is below the one before it."""
-    return _as_number(span.active() & (keys < earlier.shuffled(range(LANES - 1, 2 * LANES - 1), keys)))
+def _ties(words: Vector, following: Vector, mask: ir.Value, span: Any) -> Vector:
+    """A bit for each word in use that differs from the following one only within `mask`."""
+    return _as_number(span.active() & (words ^ following <= _spread(words, mask)))
 
 
-def _append_up_to(words: Vector, bound: ir.Value, target: Any, size: ir.Value) -> Vector:
-    """Writes the words that are at most `bound` from target[size] on, and returns the new size."""
-    builder, wanted = words.builder, words <= _spread(words, bound)
+def _append(wanted: Vector, words: Vector, target: Any, size: ir.Value) -> Vector:
+    """Writes the wanted words from target[size] on, and returns the new size. Overwrites a vector's room."""
+    builder = words.builder
     place, vector = target.at(size, LANES)
     if HAS_MASKS:
         args = [words.value, words.value, wanted.value]
@@ -130,20 +106,25 @@ def _ends(x: Vector, name: str) -> Vector:
 
 
 keys_of = lanewise(_keys, 3, result=0)
+squeezed = lanewise(_squeezed, 3, result=0)
 prefixes_of = lanewise(_prefixes, 3, WORD)
 words_of = lanewise(_words, 4, WORD)
-positions_of = lanewise(lambda words, mask: words & _spread(words, mask), 2, result=0)
+field = lanewise(lambda x, shift, mask: x >> _spread(x, shift) & _spread(x, mask), 3, result=0)
+placed_above = lanewise(lambda x, high, shift: x | high << _spread(x, shift), 3, result=0)
 offset_by = lanewise(lambda x, offset: x.astype(INT64) + _spread(x.astype(INT64), offset), 2, INT64)
-filled_like = lanewise(_spread, 2, result=0)
-pick = lanewise(_pick, 4, result=0)
-descents = lanewise(_descents, 3, INT64, lanes=1)
-append_up_to = lanewise(_append_up_to, 4, INT64, lanes=1)
+filled = lanewise(lambda value, span: _spread(span.numbers(WORD), value), 2, WORD)
+at_most = lanewise(lambda x, bound: x <= _spread(x, bound), 2, BOOL)
+come_before = lanewise(
+    lambda first, ends, span: span.active() & (span.numbers(WORD) + _spread(ends, first) < ends), 3, BOOL
+)
+ties = lanewise(_ties, 4, INT64, lanes=1)
+append = lanewise(_append, 4, INT64, lanes=1)
 _least = lanewise(lambda x: _ends(x, "smin"), 1, INT64, lanes=1)
 _greatest = lanewise(lambda x: _ends(x, "smax"), 1, INT64, lanes=1)
 _lower = lanewise(lambda x, y, span: span.active().choose(x.call("smin", y), x), 3, result=0)
 _raise = lanewise(lambda x, y, span: span.active().choose(x.call("smax", y), x), 3, result=0)
 _top = lanewise(lambda x: x.like(np.iinfo(x.dtype).max), 1, result=0)
-invert, minimum = lanes.invert, lanes.minimum
+invert, minimum, subtract = lanes.invert, lanes.minimum, lanes.subtract
 
 
 @intrinsic
@@ -197,5 +178,11 @@ def on_stack(_: Any, element: Any, count: Any) -> Any:
 
 
 @intrinsic
-def address_of(_: Any, pointer: Any) -> Any:
-    return emitter(int64, pointer)(lambda _, builder, value: builder.ptrtoint(value, I64))
+def fetch(_: Any, pointer: Any, index: Any) -> Any:
+    """pointer[index], in a way that keeps LLVM from turning the loop into gathers, which are slower."""
+
+    @emitter(pointer.dtype, pointer, int64)
+    def signature(_: Any, builder: Any, base: Any, index: Any) -> Any:
+        return builder.load_atomic(builder.gep(base, [index]), "unordered", pointer.dtype.bitwidth // 8)
+
+    return signature

@@ -64,41 +64,45 @@ def _in_registers(count: int, stages: list[int], runs: int = 1) -> Any:
     return intrinsic(typers[runs - 1])
 
 
+@intrinsic
+def address_of(_: Any, pointer: Any) -> Any:
+    return emitter(types.int64, pointer)(lambda _, builder, value: builder.ptrtoint(value, I64))
+
+
 _sort1, _sort2, _sort4, _sort_group = (_in_registers(n, _sorting_stages(n * LANES)) for n in (1, 2, 4, GROUP))
 _finish_group = _in_registers(GROUP, _halvings(GROUP * LANES))
 _fold_groups = _in_registers(GROUP, [2 * GROUP * LANES - 1], runs=2)
 _pair_groups = _in_registers(GROUP, [GROUP * LANES], runs=2)
 
 
-def sort_runs(bounds: Longs, count: int) -> None:
-    """Sorts the words from address bounds[i] to bounds[i + 1], for each i. Their number is a `padded` one."""
-    for run in range(count):
-        base, size = bounds[run], bounds[run + 1] - bounds[run]
-        if size == 4 * LANES:
-            _sort1(base)
-        elif size == 8 * LANES:
-            _sort2(base)
-        elif size == 16 * LANES:
-            _sort4(base)
-        else:
-            for at in range(0, size, _GROUP_BYTES):
-                _sort_group(base + at)
-            half = _GROUP_BYTES
-            while half < size:
-                at = half
-                while at < size:  # the groups that have this bit set, as below
-                    _fold_groups(base + (at ^ (2 * half - _GROUP_BYTES)), base + at)
-                    at = (at + _GROUP_BYTES) | half
-                step = half >> 1
-                while step >= _GROUP_BYTES:
-                    at = step
-                    while at < size:
-                        _pair_groups(base + at - step, base + at)
-                        at = (at + _GROUP_BYTES) | step
-                    step >>= 1
-                for at in range(0, size, _GROUP_BYTES):
-                    _finish_group(base + at)
-                half <<= 1
+def sort_words(words: Longs, count: int) -> None:
+    """In place, for a `padded` count of 32-bit words."""
+    base, size = address_of(words), 4 * count
+    if count == LANES:
+        _sort1(base)
+    elif count == 2 * LANES:
+        _sort2(base)
+    elif count == 4 * LANES:
+        _sort4(base)
+    else:
+        for at in range(0, size, _GROUP_BYTES):
+            _sort_group(base + at)
+    half = _GROUP_BYTES
+    while half < size:
+        at = half
+        while at < size:  # each group that has this bit set meets its mirror image
+            _fold_groups(base + (at ^ (2 * half - _GROUP_BYTES)), base + at)
+            at = (at + _GROUP_BYTES) | half
+        step = half >> 1
+        while step >= _GROUP_BYTES:
+            at = step
+            while at < size:
+                _pair_groups(base + at - step, base + at)
+                at = (at + _GROUP_BYTES) | step
+            step >>= 1
+        for at in range(0, size, _GROUP_BYTES):
+            _finish_group(base + at)
+        half <<= 1
 
 
 @inline
@@ -110,8 +114,8 @@ def padded(count: int) -> int:
 
 @functools.cache
 def network() -> Compiled:
-    """`sort_runs`, compiled once for the kernels of every dtype, which call it by its address."""
+    """`sort_words`, compiled once for the kernels of every dtype, which call it by its address."""
     return Compiled(
-        f"from {__name__} import inline, sort_runs\n\nbody = inline(sort_runs)\n\n"
-        "def entry(bounds, count):\n    body(bounds, count)\n"
+        f"from {__name__} import inline, sort_words\n\nbody = inline(sort_words)\n\n"
+        "def entry(words, count):\n    body(words, count)\n"
     )
