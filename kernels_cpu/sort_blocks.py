@@ -35,7 +35,7 @@ from gpuragged.kernels_cpu.sort_keys import (
     subtract,
     ties,
     words_of,
-)  # fmt: skip
+)
 from gpuragged.kernels_cpu.sort_network import GROUP, LANES, address_of, padded
 
 BLOCK = 4096  # the longest row: more would leave the prefixes too few bits
@@ -47,8 +47,63 @@ _WORDS, _MARKS = BLOCK + LANES, _BATCH + LANES
 _PAD = 0xFFFFFFFF
 _INSERTION = 24  # the most tied items that are sorted by insertion
 _DENSE_BINADES = 10  # below the largest float: those that keep all their keys' spacing
-# An item of a batch has a mark of three bytes: where its row starts, where the wanted part ends, and its number.
+# An item of a batch has a mark of three bytes: its row's start, the end of the wanted part, and its number.
 _START, _CUT, _NUMBER, _BYTE = 0, 8, 16, 0xFF
+
+
+@inline
+def _take_batch(
+    marks: Elements,
+    row: int,
+    last: int,
+    starts: Longs,
+    stops: Longs,
+    origins: Longs,
+    places: Longs,
+    ends: Longs,
+) -> tuple[int, int]:
+    """Marks as many neighbours as fit. Returns the row after them, and how many of them have items."""
+    start, place, whole = starts[row], places[row], span16(LANES, LANES)
+    size = wanted = rows = 0
+    while row < last and stops[row] - start <= _BATCH:
+        if (starts[row] ^ start + size) | (origins[row] ^ start + size) | (places[row] ^ place + wanted):
+            break
+        after, kept = stops[row] - start, ends[row] - place
+        mark = filled(size << _START | (size + kept - wanted) << _CUT | rows << _NUMBER, whole)
+        store(marks, size, whole, mark)
+        at = size + LANES
+        while at < after:
+            store(marks, at, whole, mark)
+            at += LANES
+        row, size, wanted, rows = row + 1, after, kept, rows + (after > size)
+    return row, rows
+
+
+@inline
+def _make_words(
+    words: Elements, marks: Elements, rows: int, source: Elements, size: int, flip: int, infinity: int
+) -> bool:
+    """Returns whether different keys may have the same prefix."""
+    low, high = key_range(source, 0, size, flip, infinity)
+    bits, whole = bit_length(size - 1), span16(LANES, LANES)
+    prefix_bits = 32 - bits - bit_length(max(rows - 1, 0))
+    is_rough, floor, squeeze = bit_length(difference(high, low)) > prefix_bits, 0, 0
+    if is_rough and infinity:
+        # Most keys between floats of two signs, or from zero on, are those of tiny numbers, which are rare.
+        binade = infinity & -infinity
+        floor = max(max(high, -low) - _DENSE_BINADES * binade, 0)
+        squeeze = bit_length(infinity) - bit_length(8 * binade)  # into the room of 16 binades at most
+        low = number(squeezed(single(int64, low), floor, squeeze))
+        high = number(squeezed(single(int64, high), floor, squeeze))
+    shift = max(bit_length(difference(high, low)) - prefix_bits, 0)
+    for at in range(0, padded(size), LANES):
+        span = span16(max(size - at, 0), size - at)
+        keys = keys_of(load(source, at, span), flip, infinity)
+        prefixes = prefixes_of(squeezed(keys, floor, squeeze) if floor else keys, low, shift)
+        if rows > 1:
+            prefixes = placed_above(prefixes, field(load(marks, at, span), _NUMBER, _BYTE), prefix_bits)
+        store(words, at, whole, words_of(prefixes, bits, at, span))
+    return is_rough
 
 
 @inline
@@ -106,6 +161,18 @@ def _untie(run: Elements, most: int, mask: int, row: Elements, flip: int, infini
 
 
 @inline
+def _cut_rows(words: Elements, marks: Elements, size: int) -> None:
+    """Moves the wanted words of a sorted batch, and their marks, to the front."""
+    kept = 0
+    for at in range(0, size, LANES):
+        span = span16(size - at, LANES)
+        mark = load(marks, at, span)
+        is_kept = come_before(at, field(mark, _CUT, _BYTE), span)
+        append(is_kept, mark, marks, kept)
+        kept = number(append(is_kept, load(words, at, span), words, kept))
+
+
+@inline
 def _fetch_all(target: Elements, source: Elements, words: Elements, mask: int, count: int) -> None:
     for item in range(count):
         target[item] = fetch(source, words[item] & mask)
@@ -122,51 +189,21 @@ def sort_blocks(
     An item's index is in `positions`, or else counts from origins[i]. A row longer than BLOCK is only added
     to `too_long`, which begins with its own size.
     """
-    words, marks, whole = on_stack(uint32, _WORDS), on_stack(uint32, _MARKS), span16(LANES, LANES)
-    squeeze = max(
-        bit_length(infinity) - bit_length(infinity & -infinity) - 3, 0
-    )  # the exponent's bits, less 4
+    words, marks = on_stack(uint32, _WORDS), on_stack(uint32, _MARKS)
     row = first_above(starts, count, task * TASK_WORK - 1, ROW_WORK)
     last = first_above(starts, count, (task + 1) * TASK_WORK - 1, ROW_WORK)
     while row < last:
-        # Take as many neighbours as fill a batch, or else one row.
-        first, start, place, size, wanted, rows = row, starts[row], places[row], 0, 0, 0
-        while row < last and stops[row] - start <= _BATCH:
-            if (starts[row] ^ start + size) | (origins[row] ^ start + size) | (places[row] ^ place + wanted):
-                break
-            after, kept = stops[row] - start, ends[row] - place
-            mark = filled(size << _START | (size + kept - wanted) << _CUT | rows << _NUMBER, whole)
-            store(marks, size, whole, mark)
-            at = size + LANES
-            while at < after:
-                store(marks, at, whole, mark)
-                at += LANES
-            row, size, wanted, rows = row + 1, after, kept, rows + (after > size)
-        if row == first:
-            row, size, wanted = row + 1, stops[row] - start, ends[row] - place
+        first, start, place = row, starts[row], places[row]
+        row, rows = _take_batch(marks, row, last, starts, stops, origins, places, ends)
+        row = max(row, first + 1)
+        size, wanted = stops[row - 1] - start, ends[row - 1] - place
         if size > BLOCK:
             too_long[1 + atomic_add(too_long, 0, 1)] = first
         if size > BLOCK or not wanted:
             continue
 
-        source, is_batch = advance(values, start), rows > 1
-        low, high = key_range(source, 0, size, flip, infinity)
-        bits = bit_length(size - 1)
-        mask, prefix_bits = (1 << bits) - 1, 32 - bits - bit_length(max(rows - 1, 0))
-        is_rough, floor = bit_length(difference(high, low)) > prefix_bits, 0
-        if is_rough and infinity:
-            # Most of the keys between floats of two signs, or from zero on, are of tiny numbers that are rare.
-            floor = max(max(high, -low) - _DENSE_BINADES * (infinity & -infinity), 0)
-            low = number(squeezed(single(int64, low), floor, squeeze))
-            high = number(squeezed(single(int64, high), floor, squeeze))
-        shift = max(bit_length(difference(high, low)) - prefix_bits, 0)
-        for at in range(0, padded(size), LANES):
-            span = span16(max(size - at, 0), size - at)
-            some = keys_of(load(source, at, span), flip, infinity)
-            prefixes = prefixes_of(squeezed(some, floor, squeeze) if floor else some, low, shift)
-            if is_batch:
-                prefixes = placed_above(prefixes, field(load(marks, at, span), _NUMBER, _BYTE), prefix_bits)
-            store(words, at, whole, words_of(prefixes, bits, at, span))
+        source, is_batch, mask = advance(values, start), rows > 1, (1 << bit_length(size - 1)) - 1
+        is_rough = _make_words(words, marks, rows, source, size, flip, infinity)
         if size > 2 * LANES and 4 * wanted <= size and not is_batch:
             size = _keep_candidates(words, size, wanted, mask if is_rough else 0, network)
 
@@ -182,13 +219,7 @@ def sort_blocks(
             else:
                 at += LANES
         if is_batch and wanted < size:
-            kept = 0
-            for at in range(0, size, LANES):
-                span = span16(size - at, LANES)
-                mark = load(marks, at, span)
-                is_kept = come_before(at, field(mark, _CUT, _BYTE), span)
-                append(is_kept, mark, marks, kept)
-                kept = number(append(is_kept, load(words, at, span), words, kept))
+            _cut_rows(words, marks, size)
 
         if mode & WANTS_KEYS:
             _fetch_all(advance(keys, place), source, words, mask, wanted)

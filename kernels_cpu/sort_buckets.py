@@ -17,7 +17,8 @@ _STRETCH = 1024
 
 @Kernel
 def find_ranges(
-    piece: int, values: Elements, flip: int, infinity: int, starts: Longs, stops: Longs, lows: Longs, highs: Longs
+    piece: int, values: Elements, flip: int, infinity: int,
+    starts: Longs, stops: Longs, lows: Longs, highs: Longs,
 ) -> None:  # fmt: skip
     lows[piece], highs[piece] = key_range(values, starts[piece], stops[piece], flip, infinity)
 
@@ -51,7 +52,7 @@ def place_bins(
 ) -> None:
     """Turns the tallies into places from splits[row] on, and writes each bucket's start in `cuts`.
 
-    No two buckets in a row fit in one, so a row needs at most its share of 2 * total // BUCKET + 2 * rows cuts.
+    No two neighbouring buckets fit in one, so 2 * total // BUCKET + 2 * rows cuts are enough.
     """
     place = start = splits[row]
     cut = 2 * place // BUCKET + 2 * row

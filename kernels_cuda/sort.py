@@ -1,4 +1,4 @@
-"""Sorts rows: picks the kernels of sort.cu from the rows' lengths, and sizes them from what the host knows."""
+"""Picks the kernels of sort.cu from the rows' lengths, and sizes them from what the host knows."""
 
 from __future__ import annotations
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from gpuragged.arrays import as_axis, as_words, contiguous
 from gpuragged.backend import Array, Runs
-from gpuragged.composite import Composite, as_tensor
 from gpuragged.dispatch import backend_of
-from gpuragged.dtypes import infinity_bits, is_float, require_computable
+from gpuragged.dtypes import infinity_bits, is_float
+from gpuragged.ops.axes import numeric_levels
 from gpuragged.ops.items import move_items
 from gpuragged.partition import RowPartition, uniform_partition
 from gpuragged.rows import lookup
@@ -19,22 +19,12 @@ from gpuragged.rows.apply import Indexed, Items, Shared, apply, apply_flat
 from gpuragged.rows.nodes import INT64, POSITION, START
 from gpuragged.rows.trace import Table, TraceError
 from gpuragged.rows.traced import Traced
-from gpuragged.tensor import levels, nest
+from gpuragged.tensor import nest
 
 
 def refuse_traced(operation: str, *operands: Any) -> None:
     if any(isinstance(operand, Traced) for operand in operands):
         raise TraceError(f"a row function cannot use gr.{operation}: apply it outside, before or after")
-
-
-def numeric_levels(x: Any, operation: str, name: str = "x") -> tuple[tuple[RowPartition, ...], Array]:
-    """The `levels` of a tensor whose values have an order."""
-    refuse_traced(operation, x)
-    partitions, values = levels(as_tensor(x, name=name))
-    if isinstance(values, Composite):
-        raise TypeError(f"gr.{operation} needs numbers in {name}, not a {type(values).__name__}")
-    require_computable(values.dtype)
-    return partitions, values
 
 
 def sort_lines(
@@ -78,7 +68,8 @@ class Lines:
     """
 
     def __init__(self, x: Any, axis: Any, operation: str) -> None:
-        partitions, values = numeric_levels(x, operation)
+        refuse_traced(operation, x)
+        partitions, values = numeric_levels(x)
         rank = len(partitions)
         axis = as_axis((rank or -1) if axis is None else axis, rank + values.ndim)
         if axis < rank:

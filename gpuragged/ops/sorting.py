@@ -12,11 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuragged.arrays import as_array, as_int
+from gpuragged.backend import Array
 from gpuragged.composite import as_tensor, to_device
-from gpuragged.dispatch import backend_of, common_device
+from gpuragged.dispatch import common_device
 from gpuragged.dtypes import is_float, mean_dtype, promote
+from gpuragged.ops.axes import numeric_levels
 from gpuragged.ops.levels import composed, merge_levels, with_ragged_rank
-from gpuragged.ops.lines import Lines, column_numbers, numeric_levels, order_key, refuse_traced, sort_lines
+from gpuragged.ops.lines import Lines, column_numbers, order_key, refuse_traced, sort_lines
+from gpuragged.ops.ranking import as_numbers, one_row
 from gpuragged.partition import RowPartition, partition_from_lengths, uniform_partition
 from gpuragged.rows import lookup
 from gpuragged.rows.apply import Indexed, Items, PerRow, Shared, apply, apply_flat
@@ -29,14 +32,15 @@ _STEPS_AT_ONCE = 4  # a search takes a multiple of this many steps, so that few 
 
 
 def sort(x: Any, axis: int | None = None, descending: bool = False) -> Any:
-    """Sorts each row. NaN comes last, also when `descending`.
+    """Sorts each row. NaN comes last, also when `descending`. Strings sort by code point.
 
     >>> gr.sort(gr.constant([[3, 1, 2], [], [5, 4]]))
     <RaggedTensor [[1, 2, 3], [], [4, 5]] int64>
     """
-    along = Lines(x, axis, "sort")
+    numbers, restored = as_numbers(x, "sort")
+    along = Lines(numbers, axis, "sort")
     keys, _ = sort_lines(along.values, along.lines, bool(descending), indices=False)
-    return along.rebuilt(keys, along.rows)
+    return restored(along.rebuilt(keys, along.rows))
 
 
 def argsort(x: Any, axis: int | None = None, descending: bool = False) -> Any:
@@ -45,7 +49,7 @@ def argsort(x: Any, axis: int | None = None, descending: bool = False) -> Any:
     >>> gr.argsort(gr.constant([[1, 7, 7], [5, 4]]), descending=True)
     <RaggedTensor [[1, 2, 0], [0, 1]] int64>
     """
-    along = Lines(x, axis, "argsort")
+    along = Lines(as_numbers(x, "argsort")[0], axis, "argsort")
     _, indices = sort_lines(along.values, along.lines, bool(descending), keys=False)
     return along.rebuilt(indices, along.rows)
 
@@ -64,11 +68,12 @@ def top_k(x: Any, k: int = 1, axis: int | None = None, largest: bool = True) -> 
     >>> values, indices
     (<RaggedTensor [[9, 4], [], [7]] int64>, <RaggedTensor [[1, 2], [], [0]] int64>)
     """
-    along = Lines(x, axis, "top_k")
+    numbers, restored = as_numbers(x, "top_k")
+    along = Lines(numbers, axis, "top_k")
     kept = _at_most(along.rows, as_int(k, "k", 0))
     target = along.lines if kept is along.rows else along.lines_of(kept)
     keys, indices = sort_lines(along.values, along.lines, bool(largest), target)
-    return TopK(along.rebuilt(keys, kept), along.rebuilt(indices, kept))
+    return TopK(restored(along.rebuilt(keys, kept)), along.rebuilt(indices, kept))
 
 
 def _at_most(rows: RowPartition, k: int) -> RowPartition:
@@ -145,38 +150,44 @@ def searchsorted(sorted_rows: Any, values: Any, side: str = "left") -> Any:
         raise ValueError(f"side must be 'left' or 'right', not {side!r}")
     refuse_traced("searchsorted", sorted_rows, values)
     device = common_device(sorted_rows, values)
-    partitions, table = numeric_levels(
-        as_tensor(sorted_rows, device, "sorted_rows"), "searchsorted", "sorted_rows"
-    )
-    value_partitions, wanted = numeric_levels(as_tensor(values, device), "searchsorted", "values")
+    sorted_rows, values = as_tensor(sorted_rows, device, "sorted_rows"), as_tensor(values, device)
+    partitions, table = numeric_levels(sorted_rows, "sorted_rows")
     if table.ndim == 0:
         raise ValueError("sorted_rows must have at least one axis")
-    # Under one more axis, a lone row is like any other.
-    depth = len(partitions) or table.ndim - 1
-    (*outer, rows), items = _under_one_row(nest(table, partitions), depth)
-    inner, backend = items.shape[1:], rows.backend
+    depth = len(partitions) or table.ndim - 1  # how many axes it takes to name a row
+    (*outer, rows), items = _under_one_row(sorted_rows, depth)
+    inner = items.shape[1:]
+    value_partitions, wanted = numeric_levels(values, "values")
     if wanted.ndim == 0:
-        value_partitions = partitions[:-1]
-        with backend.active():
-            shape = (rows.count, *inner) if partitions else table.shape[:-1]
-            wanted = backend.xp.broadcast_to(wanted, shape).copy()
-    value_depth = len(value_partitions) + wanted.ndim - len(inner) - 1
-    if (
-        value_depth < max(depth - 1, len(value_partitions) or -1)
-        or wanted.shape[wanted.ndim - len(inner) :] != inner
-    ):
-        shapes = f"{nest(wanted, value_partitions).shape} in rows of shape {nest(table, partitions).shape}"
-        raise ValueError(f"cannot look up values of shape {shapes}: each row needs its own")
-    cuts, needles = _under_one_row(nest(wanted, value_partitions), value_depth)
-    if depth and cuts[0].total != outer[0].total:
-        raise ValueError(f"sorted_rows has {outer[0].total} rows, but values has {cuts[0].total}")
-    merge_levels(outer[1:], cuts[1:depth], "sorted_rows and values")
-    queries = composed(cuts[depth:]) if cuts[depth:] else uniform_partition(backend, rows.count, 1)
+        value_partitions, shape = partitions[:-1], (rows.count, *inner) if partitions else table.shape[:-1]
+        with rows.backend.active():
+            wanted = rows.backend.xp.broadcast_to(wanted, shape).copy()
+    queries, needles = _queries(nest(wanted, value_partitions), outer, rows, inner)
     steps = -(-max(rows.longest, 1).bit_length() // _STEPS_AT_ONCE) * _STEPS_AT_ONCE
-    bounds = PerRow(rows.splits[:-1]), PerRow(rows.splits[1:])
-    columns = column_numbers(rows, inner) if inner else None
-    found = apply(_search, queries, Items(needles), Indexed(items.reshape(-1)), *bounds, columns, steps, side)
+    operands = Items(needles), Indexed(items.reshape(-1)), PerRow(rows.splits[:-1]), PerRow(rows.splits[1:])
+    found = apply(_search, queries, *operands, column_numbers(rows, inner) if inner else None, steps, side)
     return nest(found.reshape(wanted.shape), value_partitions)
+
+
+def _queries(
+    values: Any, outer: list[RowPartition], rows: RowPartition, inner: tuple[int, ...]
+) -> tuple[RowPartition, Array]:
+    """The items of `values`, cut into those to look up in each of `rows`, which lie under `outer`."""
+    depth, own_axes = len(outer), values.ndim - len(inner)
+    if (
+        own_axes < depth
+        or tuple(values.shape[own_axes:]) != inner
+        or (inner and levels(values)[1].ndim <= len(inner))
+    ):
+        ending = f", and end in {inner}" if inner else ""
+        raise ValueError(
+            f"values of shape {values.shape} must have the first {depth} axes of sorted_rows{ending}"
+        )
+    cuts, items = _under_one_row(values, own_axes - 1)
+    if depth and len(values) != outer[0].total:
+        raise ValueError(f"sorted_rows has {outer[0].total} rows, but values has {len(values)}")
+    merge_levels(outer[1:], cuts[1:depth], "sorted_rows and values")
+    return composed(cuts[depth:]) if cuts[depth:] else uniform_partition(rows.backend, rows.count, 1), items
 
 
 def _under_one_row(x: Any, ragged_rank: int) -> tuple[tuple[RowPartition, ...], Any]:
@@ -184,7 +195,7 @@ def _under_one_row(x: Any, ragged_rank: int) -> tuple[tuple[RowPartition, ...], 
     if ragged_rank < 0:
         return (), x[None]
     partitions, values = levels(with_ragged_rank(x, ragged_rank))
-    return (uniform_partition(backend_of(x), 1, len(x)), *partitions), values
+    return (one_row(x), *partitions), values
 
 
 def _search(
