@@ -64,6 +64,12 @@ template <class Op, class T> struct Prefix {
     state = any ? Op::combine(state, next) : next;
     any = true;
   }
+
+  DEVICE Prefix then(const Prefix& later) const {
+    Prefix both = *this;
+    if (later.any) both.add(later.state);
+    return both;
+  }
 };
 
 // The inclusive scan over lanes that are `spacing` apart, where `rank` counts this lane's forerunners.

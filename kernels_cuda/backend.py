@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpuragged.backend import Array, Rows, Runs, Summary
+from gpuragged.kernels_cuda import columns, compact, move, partition, render, schedule, sort
 from gpuragged.memory import refuse
 
 if TYPE_CHECKING:
@@ -54,26 +55,18 @@ class CudaBackend:
                 raise refuse(shape, dtype) from error
 
     def scan_lengths(self, lengths: Array, splits: Array) -> Summary:
-        from gpuragged.kernels_cuda import partition
-
         with self.active():
             return partition.scan_lengths(self, lengths, splits)
 
     def inspect_splits(self, splits: Array) -> Summary:
-        from gpuragged.kernels_cuda import partition
-
         with self.active():
             return partition.inspect_splits(self, splits)
 
     def splits_from_row_ids(self, row_ids: Array, splits: Array) -> None:
-        from gpuragged.kernels_cuda import partition
-
         with self.active():
             partition.splits_from_row_ids(self, row_ids, splits)
 
     def first_difference(self, left: Array, right: Array) -> int:
-        from gpuragged.kernels_cuda import partition
-
         with self.active():
             return partition.first_difference(self, left, right)
 
@@ -86,27 +79,19 @@ class CudaBackend:
         scalars: Sequence[np.generic],
         outputs: Sequence[Array],
     ) -> Sequence[int]:
-        from gpuragged.kernels_cuda import schedule
-
         with self.active():
             return schedule.run_rows(self, program, rows, width, arrays, scalars, outputs)
 
     def render_rows(self, program: Program) -> str:
-        from gpuragged.kernels_cuda import render
-
         return render.render(program)
 
     def move_runs(
         self, parts: Sequence[Runs], target: Rows, out: Array, fill: Array | None = None, left: bool = False
     ) -> None:
-        from gpuragged.kernels_cuda import move
-
         with self.active():
             move.move_runs(self, parts, target, out, fill, left)
 
     def compact(self, flags: Array, sources: Sequence[Array | None], count: int | None = None) -> list[Array]:
-        from gpuragged.kernels_cuda import compact
-
         with self.active():
             return compact.compact(self, flags, sources, count)
 
@@ -120,8 +105,6 @@ class CudaBackend:
         target: Rows,
         out: Array,
     ) -> None:
-        from gpuragged.kernels_cuda import columns
-
         with self.active():
             columns.reduce_columns(self, combiner, values, starts, stops, groups, target, out)
 
@@ -134,7 +117,5 @@ class CudaBackend:
         keys: Array | None,
         indices: Array | None,
     ) -> None:
-        from gpuragged.kernels_cuda import sort
-
         with self.active():
             sort.sort_rows(self, values, rows, descending, target, keys, indices)

@@ -180,10 +180,3 @@ template <class Test> DEVICE i64 warp_first_where(i64 low, i64 high, Test reache
   }
   return low;
 }
-
-// Balanced tiles (merge path). Walk the partition taking one step for each item and one for each row's end:
-// this is how many rows have ended after `steps` steps, and `steps` less that is how many items are behind.
-// Tiles of equal steps hold equal work, however empty or giant the rows are. For a whole warp.
-DEVICE i64 rows_ended_after(i64 steps, const i64* splits, i64 rows) {
-  return warp_first_where(0, lesser(steps, rows), [=](i64 row) { return splits[row + 1] + row >= steps; });
-}

@@ -74,12 +74,14 @@ struct BlockTeam : Choose<WINDOWED, WindowChunk, Chunk> {
     const int rank = lane_id() >> bits;
     own = scan_lanes<Op>(own, rank, 1 << bits);
     const ScanState<Op, T> earlier_lanes = shuffle_up(own, (1 << bits) % WARP);
-    Prefix<Op, T> before;
+    Prefix<Op, T> tile, before;
     share(own, rank == (WARP - 1) >> bits, [&](int warp, ScanState<Op, T> part) {
-      if (warp == warp_id()) before = carry;
-      carry.add(part);
+      if (warp == warp_id()) before = tile;
+      tile.add(part);
     });
     if (rank > 0) before.add(earlier_lanes);
+    before = carry.then(before);
+    carry.add(tile.state);
     return before;
   }
 };

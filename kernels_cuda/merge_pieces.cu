@@ -15,12 +15,13 @@ template <class Op> DEVICE void merge_reduction(T* states, i64 pieces) {
   if (lane_id() == 0) states[0] = total;
 }
 
-// Leaves each piece the state of all those before it.
+// Leaves each piece the state of all those before it. A lane may add hundreds, so floats go as doubles.
 template <class Op, class State> DEVICE void merge_scan(State* states, i64 pieces) {
+  typedef Prefix<Op, Choose<is_same<Op, Add> && is_float<T>, double, T>> Running;
   const i64 each = divide_up(pieces, WARP), begin = lane_id() * each, end = lesser(begin + each, pieces);
-  Prefix<Op, T> own;
+  Running own;
   for (i64 i = begin; i < end; i++) own.add(states[i]);
-  Prefix<Op, T> before = {shuffle_up(scan_lanes<Op>(own.state, lane_id()), 1), lane_id() > 0};
+  Running before = {shuffle_up(scan_lanes<Op>(own.state, lane_id()), 1), lane_id() > 0};
   for (i64 i = begin; i < end; i++) {
     State state = states[i];
     states[i] = before.state;

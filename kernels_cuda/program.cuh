@@ -70,10 +70,11 @@ DEVICE ScanState<Op, T> fold_items(const Team& team, Item item) {
 // Scans the team's items onward from `carry`, and adds them to it.
 template <class Team, class Op, class T, class Item>
 DEVICE void scan_items(const Team& team, Prefix<Op, T>& carry, T (&results)[ITEMS], Item item) {
-  Prefix<Op, T> running = team.advance(carry, fold_items<Op, T>(team, item));
+  const Prefix<Op, T> before = team.advance(carry, fold_items<Op, T>(team, item));
+  Prefix<Op, T> own;  // kept apart from `before`, which is large and would round every item
   clear(results);
   EACH_ITEM(k, team.count) {
-    running.add(item(k));
-    results[k] = scanned(running.state);
+    own.add(item(k));
+    results[k] = scanned(before.then(own).state);
   }
 }

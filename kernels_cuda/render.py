@@ -15,6 +15,7 @@ from gpuragged.kernels_cuda.launch import c_type
 from gpuragged.rows.nodes import FLOATING, UNIFORM, Node, in_order
 from gpuragged.rows.program import Program, Stage
 
+_FOR_TEAM = "template <class Team> __device__ __forceinline__ void {}(Team& team, OPERANDS)"
 _INLINE = (*PLACES, "constant", "scalar")
 # What uses one of these goes in a later loop, so that a thread's loads are all in flight together.
 _AWAITED = ("load", "neighbour", "scan")
@@ -189,9 +190,9 @@ class _TilePrinter(_Printer):
         return [
             f"constexpr bool FINDS_ROWS = {flag(not program.flat)};",
             "",
-            *_braces("template <class Team> DEVICE void run_tile(Team& team, OPERANDS)", tile),
+            *_braces(_FOR_TEAM.format("run_tile"), tile),
             "",
-            *_braces("DEVICE void finish_row(const Place& at, OPERANDS)", finish),
+            *_braces("__device__ __forceinline__ void finish_row(const Place& at, OPERANDS)", finish),
         ]
 
 
@@ -212,7 +213,7 @@ class _RowPrinter(_Printer):
         lines = ["const Place at = team.place;", *self.once(self.program.setup), *stages]
         if results := self.row_results():
             lines += _braces("if (team.leads)", results)
-        return ["", *_braces(f"template <class Team> DEVICE void {name}(Team& team, OPERANDS)", lines)]
+        return ["", *_braces(_FOR_TEAM.format(name), lines)]
 
     def whole_stages(self) -> list[str]:
         """Where the row is one tile, the items that earlier stages computed are still in registers."""
