@@ -19,6 +19,8 @@ from gpuragged.ops.broadcast import broadcast_to as broadcast_to
 from gpuragged.ops.casts import bitcast as bitcast
 from gpuragged.ops.casts import cast as cast
 from gpuragged.ops.casts import saturate_cast as saturate_cast
+from gpuragged.ops.combinatorics import cartesian as cartesian
+from gpuragged.ops.combinatorics import combinations as combinations
 from gpuragged.ops.construct import constant as constant
 from gpuragged.ops.coordinates import where as where
 from gpuragged.ops.creation import fill as fill
@@ -50,6 +52,9 @@ from gpuragged.ops.masking import boolean_mask as boolean_mask
 from gpuragged.ops.masking import flat_boolean_mask as flat_boolean_mask
 from gpuragged.ops.math import *  # noqa: F403 (the table of elementwise functions)
 from gpuragged.ops.matmul import matmul as matmul
+from gpuragged.ops.packing import Packed as Packed
+from gpuragged.ops.packing import pack as pack
+from gpuragged.ops.packing import unpack as unpack
 from gpuragged.ops.partitioning import dynamic_partition as dynamic_partition
 from gpuragged.ops.partitioning import row_splits_to_segment_ids as row_splits_to_segment_ids
 from gpuragged.ops.partitioning import segment_ids_to_row_splits as segment_ids_to_row_splits
@@ -89,6 +94,9 @@ from gpuragged.ops.segments import unsorted_segment_min as unsorted_segment_min
 from gpuragged.ops.segments import unsorted_segment_prod as unsorted_segment_prod
 from gpuragged.ops.segments import unsorted_segment_sqrt_n as unsorted_segment_sqrt_n
 from gpuragged.ops.segments import unsorted_segment_sum as unsorted_segment_sum
+from gpuragged.ops.sequences import pad as pad
+from gpuragged.ops.sequences import sequence_mask as sequence_mask
+from gpuragged.ops.sequences import split_rows as split_rows
 from gpuragged.ops.slicing import slice_rows as slice_rows
 from gpuragged.ops.sorting import argsort as argsort
 from gpuragged.ops.sorting import median as median

@@ -93,7 +93,7 @@ class Backend(Protocol):
 
         Returns, for each check, the first flat item index (or row, for a per-row check) where it fails,
         or -1; that is one sync, and a program with no checks makes none. The order in which a row's
-        floats are combined depends on that row's length and on `width` alone.
+        floats are combined depends on the program, that row's length and `width` alone.
         """
 
     def render_rows(self, program: Program) -> str:
@@ -129,7 +129,8 @@ class Backend(Protocol):
 
         Item j of the target's row g combines values[starts[r] + j] over the runs r of group g that reach
         so far, or is the identity where none does. Values are converted to `out`'s dtype first, which
-        is not a 16-bit float. Items may have trailing axes. No run is longer than its target row.
+        is not a 16-bit float. Items may have trailing axes. Runs may overlap, and none is longer than
+        its target row.
         """
 
     def sort_rows(

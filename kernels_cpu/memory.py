@@ -14,7 +14,9 @@ I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _DATA_OFFSET = object.__basicsize__  # NumPy's ABI puts an array's data pointer first after the object header
 
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}  # kernels neither raise nor allocate
-inline = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS)  # for what they call
+inline = njit(
+    no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS
+)  # for what they call
 
 
 def emitter(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], tuple[Any, Any]]:

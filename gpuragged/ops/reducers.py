@@ -28,7 +28,9 @@ class Reducer(NamedTuple):
         return self.columns(meeting, values, *([] if initial is None else [initial]))
 
 
-def reduce_row(row: Traced, reduce: Callable[..., Traced], initial: Any, axis: Any = 0, keepdims: bool = False) -> Traced:
+def reduce_row(
+    row: Traced, reduce: Callable[..., Traced], initial: Any, axis: Any = 0, keepdims: bool = False
+) -> Traced:
     return reduce(row, axis, keepdims=keepdims, **({} if initial is None else {"initial": initial}))
 
 
@@ -65,7 +67,9 @@ def _unless_empty(value: Traced, count: Traced, empty: float) -> Traced:
     return np.where(count == count.like(0), empty, value)
 
 
-def _share(total: Traced, count: Traced, dtype: np.dtype, finish: Callable[[Traced], Traced] = np.positive) -> Traced:
+def _share(
+    total: Traced, count: Traced, dtype: np.dtype, finish: Callable[[Traced], Traced] = np.positive
+) -> Traced:
     return finish(total / count.astype(total.dtype)).astype(dtype)
 
 

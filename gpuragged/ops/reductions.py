@@ -14,8 +14,8 @@ from gpuragged.arrays import as_axes, as_index_dtype, contiguous
 from gpuragged.backend import Array
 from gpuragged.ops import reducers
 from gpuragged.ops.axes import along_axis, numeric_levels
-from gpuragged.ops.levels import with_ragged_rank
 from gpuragged.ops.dims import expand_dims
+from gpuragged.ops.levels import with_ragged_rank
 from gpuragged.ops.reducers import Reducer, reduce_row
 from gpuragged.ops.regroup import regroup_axes
 from gpuragged.partition import RowPartition
@@ -35,7 +35,9 @@ def _reduce(reducer: Reducer, x: Any, axis: Any, keepdims: bool, initial: Any = 
         axis = depth or None
     axes = as_axes(axis, depth + values.ndim)
     if depth and axes == (depth,):
-        reduced = nest(apply(reduce_row, partitions[-1], Items(values), reducer.row, initial), partitions[:-1])
+        reduced = nest(
+            apply(reduce_row, partitions[-1], Items(values), reducer.row, initial), partitions[:-1]
+        )
     elif not depth or not axes or axes[0] > depth:
         own_axes = tuple(axis - depth for axis in axes)
         reduced = nest(apply_on_axes(reduce_row, values, own_axes, reducer.row, initial), partitions)
@@ -79,7 +81,9 @@ def reduce_prod(input_tensor: Any, axis: Any = None, keepdims: bool = False, nam
     return _reduce(reducers.PROD, input_tensor, axis, keepdims)
 
 
-def reduce_max(input_tensor: Any, axis: Any = None, keepdims: bool = False, name: Any = None, initial: Any = None) -> Any:
+def reduce_max(
+    input_tensor: Any, axis: Any = None, keepdims: bool = False, name: Any = None, initial: Any = None
+) -> Any:
     """NaN wins. An empty row gives the lowest finite value, or `initial`, which joins every maximum.
 
     >>> gr.reduce_max(gr.constant([[1, 2], [], [3]]), axis=1, initial=0)
@@ -88,7 +92,9 @@ def reduce_max(input_tensor: Any, axis: Any = None, keepdims: bool = False, name
     return _reduce(reducers.MAX, input_tensor, axis, keepdims, initial)
 
 
-def reduce_min(input_tensor: Any, axis: Any = None, keepdims: bool = False, name: Any = None, initial: Any = None) -> Any:
+def reduce_min(
+    input_tensor: Any, axis: Any = None, keepdims: bool = False, name: Any = None, initial: Any = None
+) -> Any:
     """NaN wins. An empty row gives the highest finite value, or `initial`, which joins every minimum.
 
     >>> gr.reduce_min(gr.constant([[1, 2], [], [3]]), axis=1, initial=9)
@@ -142,7 +148,9 @@ def reduce_std(input_tensor: Any, axis: Any = None, keepdims: bool = False, name
     return _reduce(reducers.STD, input_tensor, axis, keepdims)
 
 
-def reduce_logsumexp(input_tensor: Any, axis: Any = ALONG_ROWS, keepdims: bool = False, name: Any = None) -> Any:
+def reduce_logsumexp(
+    input_tensor: Any, axis: Any = ALONG_ROWS, keepdims: bool = False, name: Any = None
+) -> Any:
     """log(sum(exp(x))) without overflow, along rows by default. An empty row gives -inf.
 
     >>> gr.reduce_logsumexp(gr.constant([[900.0], []]))

@@ -39,7 +39,11 @@ class Groups(NamedTuple):
     def bounds(self, level: RowPartition) -> tuple[Array, Array]:
         """Where each member starts and stops, the members being rows of `level`."""
         edges = level.splits[:-1], level.splits[1:]
-        return edges if self.order is None else (pick_items(edges[0], self.order), pick_items(edges[1], self.order))
+        return (
+            edges
+            if self.order is None
+            else (pick_items(edges[0], self.order), pick_items(edges[1], self.order))
+        )
 
     def absorb(self, level: RowPartition) -> Groups:
         """One level in, on an axis that is reduced: a row's items all join that row's group."""
@@ -95,7 +99,9 @@ class Columns:
         columns = Groups.by_id(apply(_count_from, members, PerRow(bases)), self.target.total)
         if self.groups.order is None:
             return columns
-        return columns._replace(order=pick_items(apply(_count_from, members, PerRow(self.starts)), columns.order))
+        return columns._replace(
+            order=pick_items(apply(_count_from, members, PerRow(self.starts)), columns.order)
+        )
 
     def _members_and_bases(self) -> tuple[RowPartition, Array]:
         """The member rows in their groups' order, and each one's first column."""
@@ -122,7 +128,9 @@ def regroup_axes(
 ) -> tuple[list[RowPartition], Groups | Columns]:
     """`regroup` for sorted axes of a ragged tensor, none of them trailing."""
     first = axes[0]
-    rows = partitions[first - 1] if first else uniform_partition(partitions[0].backend, 1, partitions[0].count)
+    rows = (
+        partitions[first - 1] if first else uniform_partition(partitions[0].backend, 1, partitions[0].count)
+    )
     below = range(first + 1, len(partitions) + 1)
     kept, meeting = regroup(Groups(rows), partitions[first:], [axis in axes for axis in below])
     return [*partitions[: first - 1], *kept] if first else kept[1:], meeting
@@ -152,5 +160,7 @@ def _on_loaded(order: Traced, values: Table, function: Callable[..., Any], *opti
     return function(load(values, order), *options)
 
 
-def _with_column(start: Traced, values: Table, base: Traced, columns: Table, function: Callable[..., Any]) -> Any:
+def _with_column(
+    start: Traced, values: Table, base: Traced, columns: Table, function: Callable[..., Any]
+) -> Any:
     return function(load(values, _count_from(start)), load(columns, _count_from(base)))

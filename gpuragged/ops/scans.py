@@ -22,8 +22,8 @@ from gpuragged.rows.along import accumulate, floated, scan
 from gpuragged.rows.apply import Items, PerRow, Shared, apply
 from gpuragged.rows.launch import evaluate
 from gpuragged.rows.nodes import BOOL, INT64, ITEM, POSITION, identity
-from gpuragged.rows.traced import Traced, is_number, lift
 from gpuragged.rows.trace import TraceError
+from gpuragged.rows.traced import Traced, is_number, lift
 from gpuragged.tensor import levels, nest
 
 _FAR = 2**62  # a shift beyond this means the same, and cannot overflow
@@ -47,7 +47,9 @@ def cumsum(x: Any, axis: int = 0, exclusive: bool = False, reverse: bool = False
     return along_axis(_running, x, axis, np.add, bool(exclusive), bool(reverse))
 
 
-def cumprod(x: Any, axis: int | None = None, exclusive: bool = False, reverse: bool = False, name: Any = None) -> Any:
+def cumprod(
+    x: Any, axis: int | None = None, exclusive: bool = False, reverse: bool = False, name: Any = None
+) -> Any:
     """Running products.
 
     >>> gr.cumprod(gr.constant([[1, 2, 3], [4]]))
@@ -196,7 +198,9 @@ def _decay_operand(decay: Any, partitions: tuple[RowPartition, ...], rows: RowPa
     per_item = len(own) == len(partitions)
     merge_levels(partitions if per_item else partitions[:-1], own, "x and decay")
     if len(values) != (rows.total if per_item else rows.count):
-        raise ValueError(f"decay, of shape {decay.shape}, must be a number, one for each row or one for each item")
+        raise ValueError(
+            f"decay, of shape {decay.shape}, must be a number, one for each row or one for each item"
+        )
     if per_item:
         return Items(values)
     return PerRow(values.reshape(len(values)) if values.size == len(values) else values)

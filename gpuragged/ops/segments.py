@@ -28,7 +28,9 @@ def _under_ids(data: Any, ids: Any, names: tuple[str, str]) -> tuple[tuple[RowPa
     device = common_device(data, ids)
     data, ids = as_tensor(data, device, names[0]), as_tensor(ids, device, names[1])
     if not 0 < ids.ndim <= data.ndim or len(ids) != len(data):
-        raise ValueError(f"{names[1]}, of shape {ids.shape}, must match the leading axes of {names[0]}, {data.shape}")
+        raise ValueError(
+            f"{names[1]}, of shape {ids.shape}, must match the leading axes of {names[0]}, {data.shape}"
+        )
     depth = ids.ndim - 1
     own, flat_ids = levels(with_ragged_rank(ids, depth))
     partitions, values = numeric_levels(with_ragged_rank(data, depth), names[0])
@@ -106,7 +108,9 @@ def unsorted_segment_sqrt_n(data: Any, segment_ids: Any, num_segments: Any, name
 
 def _largest(values: Traced) -> Traced:
     values = values.astype(INT64)
-    (values >= values.like(0)).require(ValueError, "arr must not be negative, but holds {} at position {item}", values)
+    (values >= values.like(0)).require(
+        ValueError, "arr must not be negative, but holds {} at position {item}", values
+    )
     return values.max(initial=values.like(-1))
 
 
@@ -144,7 +148,10 @@ def bincount(
     partitions, values = numeric_levels(with_ragged_rank(arr, arr.ndim - 1), "arr")
     values = values.reshape(-1) if values.dtype.kind == "i" else as_indices(values.reshape(-1), None, "arr")
     whole = uniform_partition(backend, 1, len(values))
-    size = max(int(apply(_largest, whole, Items(values))[0]) + 1, 0 if minlength is None else as_int(minlength, "minlength", 0))
+    size = max(
+        int(apply(_largest, whole, Items(values))[0]) + 1,
+        0 if minlength is None else as_int(minlength, "minlength", 0),
+    )
     size = size if maxlength is None else min(size, as_int(maxlength, "maxlength", 0))
     rows = partitions[0] if axis == -1 and partitions else whole
     out = backend.empty((size,) if rows is whole else (rows.count, size), as_dtype(dtype))
@@ -153,7 +160,9 @@ def bincount(
         if weights is not None:
             weights = as_tensor(weights, backend.device, "weights")
             if weights.ndim != arr.ndim:
-                raise ValueError(f"weights, of shape {weights.shape}, must have the shape of arr, {arr.shape}")
+                raise ValueError(
+                    f"weights, of shape {weights.shape}, must have the shape of arr, {arr.shape}"
+                )
             _, flat_weights, _ = _under_ids(weights, arr, ("weights", "arr"))
             return reducers.SUM(Groups.by_id(bins, out.size), flat_weights).reshape(out.shape)
         counts = backend.xp.zeros(out.size + 1, np.uint64)  # the last takes the values that are left out
