@@ -238,6 +238,12 @@ def as_sizes(sizes: Any, name: str, minimum: int = 0) -> tuple[int, ...]:
     return tuple(as_int(size, f"each size in {name}", minimum) for size in listed)
 
 
+def as_size_array(sizes: tuple[int, ...]) -> np.ndarray:
+    """On the host, in the default integer dtype if that holds them."""
+    dtype = number_dtypes()[0]
+    return np.array(sizes, dtype if max(sizes, default=0) <= np.iinfo(dtype).max else INT64)
+
+
 def as_shape(value: Any, name: str = "shape") -> DynamicRaggedShape:
     return value if isinstance(value, DynamicRaggedShape) else DynamicRaggedShape((), as_sizes(value, name))
 
@@ -278,5 +284,4 @@ def shape(input: Any, out_type: Any = None, name: Any = None) -> Any:
     found = DynamicRaggedShape.from_tensor(tensor, out_type)
     if found.row_partitions or isinstance(tensor.shape, DynamicRaggedShape):
         return found
-    fits = max(found.inner_sizes, default=0) <= np.iinfo(number_dtypes()[0]).max
-    return (found.with_dtype(number_dtypes()[0]) if out_type is None and fits else found).inner_shape
+    return as_size_array(found.inner_sizes) if out_type is None else found.inner_shape

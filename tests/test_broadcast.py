@@ -91,6 +91,7 @@ def test_any_tensor_stretches_to_the_common_shape(device, pair):
         ([3, (2, 0, 1)], [3, 1]),
         ([3, (2, 0, 1)], []),
         ([3, (2, 0, 1), 1], [4]),
+        ([3, (2, 0, 1), 2], [2]),
         ([3, (2, 0, 1), 2, 3], [3, 1, 2, 1]),
         ([2, (2, 2)], [2]),
         ([2, (2, 1), (1, 0, 3)], [2, 1, 1]),
@@ -104,6 +105,16 @@ def test_operands_broadcast_inside_one_kernel(device, left, right):
     x, y = numbered(left), numbered(right, 1000)
     got = map_items(np.subtract, (gr.to_device(x, device), gr.to_device(y, device)))
     assert_same(got, subtracted(as_lists(x), as_lists(y), x.shape, y.shape))
+
+
+def test_a_ragged_axis_stays_ragged():
+    x, y = numbered([2, (2, 2)]), numbered([2, 2])
+    assert (x - y).shape == (y - x).shape == (2, None)
+
+
+def test_strided_and_big_endian_operands():
+    x, column = numbered([2, (2, 1)]), np.arange(4, dtype=">f4").reshape(2, 2)[:, 1:]
+    assert (x - column).to_list() == [[-1, 0], [-1]]
 
 
 def test_a_dense_array_on_either_side_promotes(device):

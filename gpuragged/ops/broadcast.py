@@ -25,7 +25,7 @@ from gpuragged.rows.apply import Items, Operand, PerRow, Shared, apply
 from gpuragged.rows.nodes import INDEX, INT64, POSITION, ROW_NUMBER
 from gpuragged.rows.trace import Table, Trace
 from gpuragged.rows.traced import Traced
-from gpuragged.shape import DynamicRaggedShape, as_shape, unfolded
+from gpuragged.shape import DynamicRaggedShape, as_shape, as_size_array, unfolded
 from gpuragged.tensor import levels, nest
 
 
@@ -41,7 +41,7 @@ class Reading(NamedTuple):
 
     starts: Index | Array  # the first item for each row; SAME and `advances`: the rows are the operand's own
     advances: bool  # or else that one item serves the whole row
-    count: int  # of the operand's items
+    total: int  # of the operand's items
     inner: tuple[int, ...]  # the shape of one, with as many axes as the result's
 
 
@@ -109,7 +109,10 @@ class Broadcast:
             if (row := first.first_different_row(other)) is not None:
                 ours, theirs = (int(rows.lengths[row]) for rows in (first, other))
                 raise self._refusal(f"on axis {axis}, row {row} has {ours} and {theirs} values")
-            first = first.merge(other)
+            if (first.uniform is None) == (other.uniform is None):
+                first = first.merge(other)
+            elif other.uniform is None:  # an axis that is ragged in any operand stays so
+                first = other
         return first
 
     def run(self, function: Callable[..., Any], values: Sequence[Any], *options: Any) -> Any:
@@ -117,7 +120,7 @@ class Broadcast:
 
         `values` holds the flat values of the first shapes in order, and any numbers among them.
         """
-        readings, operands, helpers = iter(self.readings), [], []
+        readings, operands, helpers = iter(self.readings), list[Any](), list[Any]()
         for value in values:
             if isinstance(value, np.generic | int | float):
                 operands.append(value)
@@ -135,13 +138,13 @@ class Broadcast:
 
     def _operand(self, values: Array, reading: Reading) -> tuple[Operand, list[Any]]:
         """How the kernel sees the values, and for a table, the arguments of `_load` that go with it."""
-        starts, advances, count, inner = reading
-        backend, values = self.rows.backend, values.reshape(count, *inner)
+        starts, advances, total, inner = reading
+        backend, values = self.rows.backend, values.reshape(total, *inner)
         whole = math.prod(inner) in (1, math.prod(self.inner))
         if starts is Index.SAME and whole:
             return (Items if advances else PerRow)(values), []
         with backend.active():
-            if count == 1:
+            if total == 1:
                 item = values.reshape(inner)
                 return Shared(item if whole else contiguous(backend.xp.broadcast_to(item, self.inner))), []
             offsets = None
@@ -190,7 +193,7 @@ def _item_indices(rows: RowPartition, reading: Reading) -> Index | Array:
     starts, advances = reading.starts, reading.advances
     if starts is Index.SAME and advances:
         return Index.SAME
-    if reading.count == 1:
+    if reading.total == 1:
         return Index.FIRST
     if isinstance(starts, Index):
         return (rows.with_dtype(INT64).offsets_in_rows if advances else rows.with_dtype(INT64).value_rowids)()
@@ -249,7 +252,7 @@ def broadcast_dynamic_shape(shape_x: Any, shape_y: Any, name: Any = None) -> Any
     """
     shapes = as_shape(shape_x, "shape_x"), as_shape(shape_y, "shape_y")
     result = Broadcast(shapes, common_device(*shapes)).shape
-    return result if shapes[0] is shape_x or shapes[1] is shape_y else result.inner_shape
+    return result if shapes[0] is shape_x or shapes[1] is shape_y else as_size_array(result.inner_sizes)
 
 
 def broadcast_to(input: Any, shape: Any, name: Any = None) -> Any:

@@ -10,15 +10,16 @@ import numpy as np
 
 from gpuragged.arrays import as_array
 from gpuragged.composite import Composite, holds_strings
-from gpuragged.dispatch import common_device
+from gpuragged.dispatch import common_device, is_array
 from gpuragged.dtypes import TEXT, OutOfRangeError, computes, is_float, number_dtypes, promote
 from gpuragged.ops.broadcast import Broadcast
 from gpuragged.ops.nesting import as_operand
-from gpuragged.rows.apply import Items, apply
+from gpuragged.partition import RowPartition
+from gpuragged.rows.apply import Items, PerRow, Shared, apply
 from gpuragged.rows.nodes import FLOAT64, INT64
 from gpuragged.rows.traced import Traced, is_number, lift, trace_of
 from gpuragged.shape import DynamicRaggedShape
-from gpuragged.tensor import RaggedTensor, levels, nest
+from gpuragged.tensor import MAX_RANK, RaggedTensor, levels, nest
 
 _KINDS = {bool: 0, int: 1, float: 2}
 _NUMPYS_NUMBERS = (INT64, FLOAT64)
@@ -31,30 +32,46 @@ def map_items(function: Callable[..., Any], operands: Sequence[Any], *options: A
     they are, except that at least one operand is always traced. It returns one value or a tuple of them.
     """
     if number_dtypes() != _NUMPYS_NUMBERS:
-        operands = _with_default_dtypes(operands)
-    # The common case, in microseconds: numbers, and tensors of one partition and one shape under it.
-    rows, shape, args = None, None, []
+        operands = _with_dtypes(operands)
     for x in operands:
-        if type(x) is RaggedTensor and not isinstance(values := x.values, Composite):
-            if rows is None:
-                rows, shape = x.partition, values.shape
-            elif x.partition is not rows or values.shape != shape:
+        if type(x) is RaggedTensor:
+            if (args := _without_plan(operands, x.partition, x.values)) is None:
                 break
-            args.append(Items(values))
-        elif type(x) in _KINDS:
-            args.append(x)
-        else:
-            break
-    else:
-        if rows is not None:
-            result = apply(function, rows, *args, *options)
+            result = apply(function, x.partition, *args, *options)
             if type(result) is tuple:
-                return tuple(RaggedTensor(part, rows) for part in result)
-            return RaggedTensor(result, rows)
+                return tuple(RaggedTensor(part, x.partition) for part in result)
+            return RaggedTensor(result, x.partition)
     if any(isinstance(x, Traced) for x in operands):
         trace = trace_of(*operands)
-        return function(*(x if is_number(x) else lift(trace, x) for x in operands), *options)
+        return function(*(x if is_number(x) else lift(trace, x) for x in _with_dtypes(operands)), *options)
     return _map_broadcast(function, operands, options)
+
+
+def _without_plan(operands: Sequence[Any], rows: RowPartition, values: Any) -> list[Any] | None:
+    """The kernel's arguments in the common cases, which need not pay for a `Broadcast`; otherwise None."""
+    if type(values) is not np.ndarray and not is_array(values):
+        return None
+    args: list[Any] = []
+    for x in operands:
+        if type(x) is RaggedTensor:
+            if (
+                x.partition is not rows
+                or type(x.values) is not type(values)
+                or x.values.shape != values.shape
+            ):
+                return None
+            args.append(Items(x.values))
+        elif type(x) in _KINDS or isinstance(x, np.generic):
+            args.append(x)
+        elif type(x) is not type(values) or x.dtype.kind not in "biuf":
+            return None
+        elif x.shape == values.shape[1:]:
+            args.append(Shared(as_array(x, rows.device, name="an operand")))
+        elif x.shape[:2] == (rows.count, 1) and x.shape[2:] == values.shape[1:]:
+            args.append(PerRow(as_array(x, rows.device, name="an operand")[:, 0]))
+        else:
+            return None
+    return args
 
 
 def _map_broadcast(function: Callable[..., Any], operands: Sequence[Any], options: Sequence[Any]) -> Any:
@@ -62,13 +79,13 @@ def _map_broadcast(function: Callable[..., Any], operands: Sequence[Any], option
         from gpuragged.ops.compare_text import compare_text
 
         return compare_text(function, operands)
-    device = common_device(*(x for x in operands if not (isinstance(x, np.ndarray) and x.ndim == 0)))
+    device, operands = _device(operands), _with_dtypes(operands)
     if all(map(_is_scalar, operands)):
-        operands = [np.asarray(x) if isinstance(x, np.generic) else x for x in _with_default_dtypes(operands)]
+        operands = [np.asarray(x) if isinstance(x, np.generic) else x for x in operands]
     shapes, flat = [], []
     for x in operands:
         if not _is_scalar(x):
-            partitions, x = levels(_as_operand(x, operands, device))
+            partitions, x = levels(as_operand(x, device, "an operand"))
             if isinstance(x, Composite):
                 raise TypeError(f"cannot compute on {type(x).__name__}: only on bool, integers and floats")
             shapes.append(DynamicRaggedShape(partitions, x.shape))
@@ -80,6 +97,12 @@ def _map_broadcast(function: Callable[..., Any], operands: Sequence[Any], option
     return nest(result, plan.partitions)
 
 
+def _device(operands: Sequence[Any]) -> str:
+    """An array without axes on the host is a number, and follows the others."""
+    placed = (x.trace.rows if isinstance(x, Traced) else x for x in operands)
+    return common_device(*(x for x in placed if not (isinstance(x, np.ndarray) and x.ndim == 0)))
+
+
 def _is_scalar(x: Any) -> bool:
     return is_number(x) or isinstance(x, np.generic)
 
@@ -88,30 +111,47 @@ def _is_text(x: Any) -> bool:
     return holds_strings(x) or (isinstance(x, Composite) and hasattr(x, "dtype") and x.dtype == TEXT)
 
 
-def _dtypes(operands: Sequence[Any]) -> list[np.dtype]:
-    return [
-        x.dtype for x in operands if isinstance(getattr(x, "dtype", None), np.dtype) and computes(x.dtype)
-    ]
-
-
 def _kind(dtype: np.dtype) -> int:
     return _KINDS[bool if dtype.kind == "b" else float if is_float(dtype) else int]
 
 
-def _as_operand(x: Any, operands: Sequence[Any], device: str) -> Any:
-    """Like a Python number, a list takes the other operands' dtype, if that is of its kind or wider."""
-    tensor = as_operand(x, device, "an operand")
-    if isinstance(x, list | tuple) and computes(tensor.dtype) and (dtypes := _dtypes(operands)):
-        common = promote(*dtypes)
-        if common != tensor.dtype and _KINDS[bool] < _kind(tensor.dtype) <= _kind(common):
-            with contextlib.suppress(OutOfRangeError):
-                return as_operand(x, device, "an operand", common)
-    return tensor
+def _lists_numbers(x: Any) -> bool:
+    """Whether this is a list, perhaps of lists, that starts with a Python number."""
+    leaf = x
+    for _ in range(MAX_RANK):
+        if not isinstance(leaf, list | tuple):
+            break
+        leaf = next((item for item in leaf if not isinstance(item, list | tuple) or item), None)
+    return leaf is not x and is_number(leaf)
 
 
-def _with_default_dtypes(operands: Sequence[Any]) -> list[Any]:
-    """Gives the default dtype to the Python numbers that no other operand has a dtype for."""
+def _with_dtypes(operands: Sequence[Any]) -> Sequence[Any]:
+    """Gives Python's numbers, alone or in lists, the default dtype where no other operand has their kind.
+
+    Otherwise a number is left to follow the other operands, and a list does so wherever its values fit.
+    """
+    listed = {
+        i: as_operand(x, _device(operands), "an operand") for i, x in enumerate(operands) if _lists_numbers(x)
+    }
+    typed = [x.dtype for x in operands if isinstance(getattr(x, "dtype", None), np.dtype)]
+    written = [x.dtype for x in listed.values()]
+    if not all(map(computes, typed + written)):
+        return operands
+    settled = list(operands)
     widest = max((_KINDS[type(x)] for x in operands if is_number(x)), default=-1)
-    if widest < 0 or any(_kind(dtype) >= widest for dtype in _dtypes(operands)):
-        return list(operands)
-    return [as_array(x, name="an operand")[()] if _KINDS.get(type(x)) == widest else x for x in operands]
+    if widest > max(map(_kind, typed + written), default=-1):
+        for place, x in enumerate(operands):
+            if _KINDS.get(type(x)) == widest:
+                settled[place] = as_array(x, name="an operand")[()]
+                typed.append(settled[place].dtype)
+    for place, tensor in listed.items():
+        settled[place], kind = tensor, _kind(tensor.dtype)
+        leaders = [own for own in typed if _kind(own) >= kind] or [
+            own for own in written if _kind(own) > kind
+        ]
+        if leaders and tensor.dtype.kind != "b" and promote(*leaders) != tensor.dtype:
+            with contextlib.suppress(OutOfRangeError):
+                settled[place] = as_operand(
+                    operands[place], _device(operands), "an operand", promote(*leaders)
+                )
+    return settled

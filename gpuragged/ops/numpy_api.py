@@ -270,7 +270,9 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
     np.size: _size,
-    np.result_type: lambda *args: np.result_type(*(x.dtype if isinstance(x, Composite) else x for x in args)),
+    np.result_type: lambda *args: np.result_type(
+        *(x.dtype if isinstance(x, gr.RaggedTensor) else x for x in args)
+    ),
 }
 
 UFUNC_METHODS: dict[tuple[np.ufunc, str], Callable[..., Any]] = {
