@@ -8,7 +8,7 @@ from typing import Any
 
 from gpuragged.composite import Composite
 from gpuragged.dispatch import common_device
-from gpuragged.ops.nesting import as_operand, is_dense, renest, unnest
+from gpuragged.ops.nesting import as_operand, is_dense, unnest
 from gpuragged.partition import RowPartition
 from gpuragged.tensor import MAX_RANK, levels
 
@@ -81,10 +81,9 @@ def as_field(value: Any, device: str, name: str) -> Any:
     if type(value) is str:
         return value
     try:
-        partitions, values = levels(field := as_operand(value, device, "the value"))
+        return as_operand(value, device, "the value")
     except (TypeError, ValueError) as error:
         raise type(error)(f"in field {name!r}, {error}") from None
-    return field if is_dense(values) else renest(values, partitions)
 
 
 def form_of(field: Any) -> str:

@@ -79,6 +79,8 @@ class RaggedTensor(Composite, Operators, Exports):
             )
         if isinstance(values, RaggedTensor) and values.ndim >= MAX_RANK:
             raise ValueError(f"a ragged tensor has at most {MAX_RANK} axes")
+        if hasattr(values, "partition_outer_dimension"):  # records keep their own partitions
+            return values.partition_outer_dimension(row_partition)
         return RaggedTensor(values, row_partition)
 
     @staticmethod
@@ -286,14 +288,14 @@ class RaggedTensor(Composite, Operators, Exports):
         return nest(self.flat_values, [rows.with_dtype(dtype) for rows in self.nested_row_partitions])
 
     def to_list(self) -> list[Any]:
-        values = self.values.to_list() if isinstance(self.values, Composite) else self.values.tolist()
+        values = self.values.tolist()
         return [values[start:limit] for start, limit in itertools.pairwise(self.partition.splits.tolist())]
 
     tolist = to_list
 
     def numpy(self) -> np.ndarray:
         """On the host: an object array of the rows, or a plain array if they all have one shape."""
-        rows = [row.numpy() if isinstance(row, Composite) else row for row in self.to("cpu")]
+        rows = [row.numpy() if hasattr(row, "numpy") else row for row in self.to("cpu")]
         if len({row.shape for row in rows}) == 1:
             return np.stack(rows)
         if not rows:

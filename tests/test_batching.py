@@ -108,6 +108,11 @@ def test_odd_layouts(x):
     assert_same(gr.BatchSquash(2).flatten(x), x.reshape(-1, *x.shape[2:]))
 
 
+def test_a_list_of_numbers_is_one_tensor():
+    flat, batch_shape = flatten([[[1, 2]], [[3, 4]]], gr.TensorSpec([2]))
+    assert flat.tolist() == [[1, 2], [3, 4]] and batch_shape == (2, 1)
+
+
 def test_squash_errors(device):
     x, squash = gr.to_device(np.zeros((2, 3)), device), gr.BatchSquash(2)
     with pytest.raises(ValueError, match="flatten before"):

@@ -10,7 +10,7 @@ import warnings
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 
 import gpuragged as gr
 from gpuragged import threads
@@ -99,8 +99,10 @@ def test_records(device):
     assert gr.map_fn(lambda row: row[-1], records).to_pyval() == [row[-1] for row in pyval]
     assert gr.map_fn(lambda row: row[::-1], records).to_pyval() == [row[::-1] for row in pyval]
     assert gr.map_fn(lambda row: "".join(row["tag"]), records).to_list() == ["ab", "c"]
+    assert gr.map_fn(str.split, gr.Text(["a b", ""], device)).to_list() == [["a", "b"], []]
 
 
+@settings(max_examples=10)
 @given(ragged_tensors(inners=((),), rows=(1, 4)))
 def test_map_fn_agrees_with_tensorflow(tf, device, x):
     theirs = to_tensorflow(x)

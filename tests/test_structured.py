@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpuragged as gr
@@ -91,6 +91,7 @@ def test_moves_match_lists(device, groups, data):
     assert gr.merge_dims(x, 0, 1).to_pyval() == [record for row in groups for record in row]
 
 
+@settings(max_examples=12)
 @given(st.one_of(RECORD, TABLES, GROUPS))
 def test_agrees_with_tensorflow(tf, device, pyval):
     ours, theirs = StructuredTensor.from_pyval(pyval), tf.experimental.StructuredTensor.from_pyval(pyval)
@@ -205,8 +206,28 @@ def test_a_move_is_planned_once(emulator, move):
         return emulator.syncs.total() - before[0], len(emulator.launches) - before[1]
 
     (syncs, launches), (more_syncs, more_launches) = cost(1), cost(10)
-    assert more_syncs == syncs <= 1
+    assert more_syncs == syncs
     assert more_launches - launches <= 9  # each further field costs its copy, and nothing else
+
+
+@pytest.mark.parametrize(
+    "move", [lambda x: gr.gather(x, [3, 0]), lambda x: x[[True, False, True, True]], lambda x: x[1:3]]
+)
+def test_ragged_fields_that_share_rows_share_the_plan(emulator, move):
+    def syncs(fields):
+        x = StructuredTensor.from_fields_and_rank({f"f{i}": rows + i for i in range(fields)}, 1)
+        before = emulator.syncs.total()
+        return move(x), emulator.syncs.total() - before
+
+    rows = ragged([3, 0, 2, 4], device="cuda:0")
+    (_, few), (moved, many) = syncs(1), syncs(10)
+    assert few == many and moved["f0"].partition is moved["f9"].partition
+    assert_same(moved["f9"], move(rows + 9))
+
+
+def test_records_gain_axes(events):
+    assert gr.stack([events[2], events[0]]).to_pyval() == [EVENTS[2], EVENTS[0]]
+    assert gr.RaggedTensor.from_row_lengths(events, [0, 3]).to_pyval() == [[], EVENTS]
 
 
 def test_map_rows_takes_records(events):

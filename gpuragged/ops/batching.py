@@ -12,6 +12,7 @@ import optree
 from gpuragged.arrays import as_int
 from gpuragged.dispatch import backend_of, common_device
 from gpuragged.ops.dims import expand_dims
+from gpuragged.ops.map_rows import is_listed_numbers
 from gpuragged.ops.nesting import as_operand, is_dense, renest, splits_dtype, unnest
 from gpuragged.ops.strided import is_strided, packed
 from gpuragged.rows import lookup
@@ -74,7 +75,7 @@ def flatten_multi_batched_nested_tensors(tensors: Any, specs: Any) -> tuple[Any,
     if not pairs:
         raise ValueError("tensors must hold at least one tensor")
     common_device(*(leaf for _, leaf, _ in pairs))
-    flats, shapes = [], []
+    flats, shapes = [], list[DynamicRaggedShape]()
     for path, leaf, spec in pairs:
         x = _as_batch(leaf, path)
         flat, shape = _flattened(x, _batch_rank(x, spec, path))
@@ -94,11 +95,16 @@ def unflatten_multi_batched_nested_tensors(tensors: Any, batch_shape: Any) -> An
     (4, 5, 2)
     """
     shape = as_shape(batch_shape, "batch_shape")
-    leaves, structure = optree.tree_flatten(tensors)
-    paths = [path.codify("tensors") for path in structure.accessors()]
+    paths, leaves, structure = _leaves(tensors)
     return structure.unflatten(
         _unflattened(_as_batch(leaf, path), shape, 0, path) for leaf, path in zip(leaves, paths, strict=True)
     )
+
+
+def _leaves(tensors: Any) -> tuple[list[str], list[Any], Any]:
+    """The paths, the leaves and the structure of a nest, where a list of numbers is one tensor."""
+    leaves, structure = optree.tree_flatten(tensors, is_leaf=lambda x: is_listed_numbers(x) and len(x) > 0)
+    return [path.codify("tensors") for path in structure.accessors()], leaves, structure
 
 
 def _as_batch(value: Any, name: str) -> Any:
@@ -119,15 +125,8 @@ def _flattened(x: Any, batch_dims: int) -> tuple[Any, DynamicRaggedShape]:
     if isinstance(x, SparseTensor):
         return _flat_sparse(x, sizes), shape
     if not batch_dims:
-        return _batch_of_one(x), shape
+        return x[None] if is_strided(x) else expand_dims(x, 0), shape
     return unnest(packed(x) if is_strided(x) else x, batch_dims - 1)[1], shape
-
-
-def _batch_of_one(x: Any) -> Any:
-    if isinstance(x, StructuredTensor) and not x.rank:
-        fields = {name: _batch_of_one(field) for name, field in x.flat_fields.items()}
-        return StructuredTensor.from_fields(fields, [1]).to(x.device)
-    return [x] if isinstance(x, str) else x[None] if is_strided(x) else expand_dims(x, 0)
 
 
 def _unflattened(y: Any, shape: DynamicRaggedShape, keep: int, name: str) -> Any:
@@ -185,8 +184,7 @@ def _batched_sparse(y: SparseTensor, sizes: tuple[int, ...]) -> SparseTensor:
 
 def _paired(tensors: Any, specs: Any) -> tuple[Any, list[tuple[str, Any, Any]]]:
     """The structure of `tensors`, and the path, tensor and spec of each leaf."""
-    leaves, structure = optree.tree_flatten(tensors)
-    paths = [path.codify("tensors") for path in structure.accessors()]
+    paths, leaves, structure = _leaves(tensors)
     try:
         return structure, list(zip(paths, leaves, structure.flatten_up_to(specs), strict=True))
     except ValueError:

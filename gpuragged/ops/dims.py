@@ -21,9 +21,14 @@ def expand_dims(input: Any, axis: int, name: Any = None) -> Any:
     <RaggedTensor [[[1], [2]], [[3]]] int64>
     """
     if isinstance(input, Traced):
-        return np.expand_dims(input, axis)  # type: ignore[call-overload]
+        return np.expand_dims(input, axis)
     x = as_operand(input, common_device(input), "input")
     axis = as_axis(axis, x.ndim + 1)
+    if not x.ndim and hasattr(x, "flat_fields"):  # a single record has no axis to partition
+        fields = {
+            name: expand_dims(as_operand(field, x.device, name), 0) for name, field in x.flat_fields.items()
+        }
+        return x.from_fields(fields, [1]).to(x.device)
     partitions, values = peel(x, max(axis - 1, 0))
     if is_dense(values):
         place = axis - len(partitions)

@@ -26,23 +26,37 @@ _PARALLEL_COPY_BYTES = 1 << 20
 _AT_POSITION = "at position {item}"
 
 
-def window(x: Any, start: int, stop: int) -> Any:
+# What has been planned for one call, by partition, so that the fields of records which share rows share it.
+Plans = dict[Any, Any]
+
+
+def window(x: Any, start: int, stop: int, plans: Plans | None = None) -> Any:
     """x[start:stop], for 0 <= start <= stop <= len(x). The values are not copied."""
     if not isinstance(x, Composite):
         return x[start:stop]
     if stop - start == len(x):
         return x
     rows, children = x._parts()
-    count = stop - start
+    count, plans = stop - start, {} if plans is None else plans
     if rows is not None and rows.uniform is not None:
         start, stop = start * rows.uniform, stop * rows.uniform
         rows = uniform_partition(rows.backend, count, rows.uniform, rows.dtype)
     elif rows is not None:
-        with rows.backend.active():
-            splits = rows.splits[start : stop + 1]
-            start, stop, longest, _ = rows.backend.inspect_splits(splits)
-            rows = RowPartition(rows.backend, count, stop - start, splits - start, longest, dtype=rows.dtype)
-    return x._rebuilt(count, rows, [window(child, start, stop) for child in children])
+        if (key := (rows._same_rows, rows.dtype, start, stop)) not in plans:
+            plans[key] = _window_of_rows(rows, start, stop)
+        rows, start, stop = plans[key]
+    return x._rebuilt(count, rows, [window(child, start, stop, plans) for child in children])
+
+
+def _window_of_rows(rows: RowPartition, start: int, stop: int) -> tuple[RowPartition, int, int]:
+    """The partition of these rows, and where their values start and stop."""
+    with rows.backend.active():
+        splits = rows.splits[start : stop + 1]
+        first, last, longest, _ = rows.backend.inspect_splits(splits)
+        own = RowPartition(
+            rows.backend, stop - start, last - first, splits - first, longest, dtype=rows.dtype
+        )
+    return own, first, last
 
 
 def take_items(x: Any, indices: Array, name: str = "indices") -> Any:
@@ -55,7 +69,7 @@ def pick_items(x: Any, indices: Array) -> Any:
     return _take(x, indices, None)
 
 
-def _take(x: Any, indices: Array, name: str | None) -> Any:
+def _take(x: Any, indices: Array, name: str | None, plans: Plans | None = None) -> Any:
     """Without a `name` to report, the indices are known to be in range."""
     backend = backend_of(x, indices)
     if not isinstance(x, Composite):
@@ -63,14 +77,17 @@ def _take(x: Any, indices: Array, name: str | None) -> Any:
         taken = apply_flat(_load, Items(indices), Indexed(words), name)
         return taken.reshape(-1).view(x.dtype).reshape(len(indices), *x.shape[1:])
     rows, children = x._parts()
+    plans = {} if plans is None else plans
     if rows is None or rows.uniform is not None:
         if name is not None:
             check_indices(indices, len(x), name)
         if rows is None:
-            return x._rebuilt(len(indices), None, [_take(child, indices, None) for child in children])
+            return x._rebuilt(len(indices), None, [_take(child, indices, None, plans) for child in children])
         target = uniform_partition(backend, len(indices), rows.uniform or 0, rows.dtype)
         with backend.active():
             starts = indices * rows.uniform
+    elif (key := (rows._same_rows, rows.dtype)) in plans:
+        starts, target = plans[key]
     else:
         starts, lengths = apply_flat(_find_rows, Items(indices), Indexed(rows.splits))
 
@@ -79,6 +96,7 @@ def _take(x: Any, indices: Array, name: str | None) -> Any:
             return IndexError(message.format(int(indices[place]), len(x), item=place))
 
         target = partition_from_lengths(lengths, rows.dtype, out_of_range)
+        plans[key] = starts, target
     return x._rebuilt(len(indices), target, [move_items([Runs(child, starts)], target) for child in children])
 
 
@@ -112,14 +130,14 @@ def keep_items(x: Any, flags: Array, count: int | None = None) -> Any:
     arrays = [leaf for leaf in leaves if not isinstance(leaf, Composite)]
     needs_indices = len(arrays) < len(leaves) or not leaves
     kept = backend_of(x, flags).compact(flags, [*arrays, *[None] * needs_indices], count)
-    kept_arrays = iter(kept)
+    kept_arrays, plans = iter(kept), Plans()
 
     def rebuild(part: Any) -> Any:
         if not isinstance(part, Composite):
             return next(kept_arrays)
         rows, children = part._parts()
         if rows is not None:
-            return _take(part, kept[-1], None)
+            return _take(part, kept[-1], None, plans)
         return part._rebuilt(len(kept[0]), None, [rebuild(child) for child in children])
 
     return rebuild(x)

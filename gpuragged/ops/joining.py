@@ -13,7 +13,7 @@ from gpuragged.composite import Composite
 from gpuragged.dispatch import backend_of, common_device
 from gpuragged.dtypes import promote
 from gpuragged.ops.dims import expand_dims
-from gpuragged.ops.items import join_items, move_items
+from gpuragged.ops.items import join_items, move_items, window
 from gpuragged.ops.nesting import (
     as_operand,
     as_ragged,
@@ -59,7 +59,7 @@ def stack(values: Sequence[Any], axis: int = 0, name: Any = None) -> Any:
     xs = _operands(values if isinstance(values, list | tuple) else [values])
     rank = xs[0].ndim
     axis = as_axis(axis, rank + 1)
-    if all(map(is_dense, xs)) and (rank == 0 or axis >= max(rank - 1, 1)):
+    if rank == 0 or (all(map(is_dense, xs)) and axis >= max(rank - 1, 1)):
         return _concat([expand_dims(x, axis) for x in xs], axis)
     xs = [_with_ragged_rows(x) if is_dense(x) and rank > 1 else x for x in xs]
     if axis == 0:
@@ -104,13 +104,22 @@ def _operands(values: Sequence[Any]) -> list[Any]:
     if not any(map(is_python, values)):
         return xs
     flats = [peel(x)[1] for x in xs]
-    if any(isinstance(flat, Composite) for flat in flats):
-        return xs
+    if (model := next((flat for flat in flats if isinstance(flat, Composite)), None)) is not None:
+        return [
+            _without_items(x, model) if is_python(value) and not flat.size else x
+            for value, x, flat in zip(values, xs, flats, strict=True)
+        ]
     dtype = common_dtype(values, flats)
     return [
         as_operand(value, device, "values", dtype) if is_python(value) and x.dtype != dtype else x
         for value, x in zip(values, xs, strict=True)
     ]
+
+
+def _without_items(empty: Any, model: Any) -> Any:
+    """Empty lists as text or records, like `model`."""
+    partitions, _ = unnest(empty, empty.ndim - 1)
+    return renest(window(unnest(model, model.ndim - 1)[1], 0, 0), partitions, ragged_rank_of(empty))
 
 
 def _concat(xs: list[Any], axis: int) -> Any:
@@ -177,10 +186,10 @@ def _alike(xs: Sequence[Any]) -> Sequence[Any]:
 
 
 def _emptied(x: Any) -> Any:
-    if is_dense(x):
+    if not isinstance(x, Composite):
         return x[:0]
     rows, children = x._parts()
-    no_rows = None if rows is None else uniform_partition(rows.backend, 0, 0)
+    no_rows = None if rows is None else uniform_partition(rows.backend, 0, rows.uniform or 0)
     return x._rebuilt(0, no_rows, [_emptied(child) for child in children])
 
 

@@ -16,7 +16,6 @@ from gpuragged.rows.apply import Items, Operand, PerRow, Recipe, Shared
 from gpuragged.rows.trace import Trace, TraceError
 from gpuragged.rows.traced import Traced, is_number
 from gpuragged.structured import FieldName, StructuredTensor, as_path, missing_field
-from gpuragged.structured_fields import as_field
 from gpuragged.tensor import RaggedTensor, levels, nest
 
 Partitions = tuple[RowPartition, ...]
@@ -39,8 +38,6 @@ class RowCall:
         if isinstance(leaf, StructuredTensor):
             return _Records(self, leaf)
         partitions, values = levels(as_tensor(leaf, self.rows.device, "an argument"))
-        if isinstance(values, StructuredTensor):
-            return _Records(self, as_field(leaf, self.rows.device, ""))
         if isinstance(values, Composite):
             raise TraceError(f"a row function takes numbers, not {type(values).__name__}")
         if not values.ndim:

@@ -60,7 +60,7 @@ def _as_rows(x: Any) -> Any:
 def _run_traced(
     function: SliceFunction, tensors: Sequence[Any], dtypes: Sequence[Any] | None
 ) -> tuple[list[Any], Any]:
-    structures, examples = [], []
+    structures, examples = [], list[Any]()
 
     def row_function(*stand_ins: Any) -> list[Any]:
         results, structure = function(*stand_ins)

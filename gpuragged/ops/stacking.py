@@ -9,7 +9,7 @@ import numpy as np
 import optree
 
 from gpuragged.arrays import as_array
-from gpuragged.composite import Composite, to_device
+from gpuragged.composite import Composite
 from gpuragged.dispatch import backend_for
 from gpuragged.dtypes import TEXT, is_float
 from gpuragged.ops.items import join_items
@@ -19,7 +19,7 @@ from gpuragged.partition import RowPartition, partition_from_lengths, uniform_pa
 from gpuragged.rows.nodes import INT64
 from gpuragged.specs import RaggedTensorSpec, Spec, TensorSpec, shapes_agree
 from gpuragged.structured import StructuredTensor
-from gpuragged.text import as_text
+from gpuragged.text import Text, as_text
 
 
 class Declared(NamedTuple):
@@ -39,6 +39,8 @@ def stacked(results: Sequence[Any], device: str, declared: Declared | None) -> A
     if all(type(result) in (bool, int, float) for result in results):
         return as_array(results, device, python_dtype(results, dtype), "the result of fn")
     tensors = [_as_result(result, device, dtype) for result in results]
+    if any(isinstance(tensor, Text) for tensor in tensors):  # an empty list is text as well as numbers
+        tensors = [_no_text(x.shape, device) if is_dense(x) and not x.size else x for x in tensors]
     kinds = [_kind(tensor) for tensor in tensors]
     if (odd := _first_unlike(kinds)) is not None:
         name = declared.shape_name if declared else "fn_output_signature"
@@ -78,6 +80,10 @@ def python_dtype(numbers: Any, declared: np.dtype | None) -> np.dtype:
     if declared is None or declared == TEXT:
         return written.dtype
     return written.dtype if written.size and is_float(written.dtype) and not is_float(declared) else declared
+
+
+def _no_text(shape: tuple[int, ...], device: str) -> Text:
+    return as_text([], device).reshape(shape)
 
 
 def _first_unlike(values: Sequence[Any]) -> int | None:
@@ -125,7 +131,7 @@ def conformed(x: Any, declared: Declared) -> Any:
         as_ragged(rows).with_dtype(getattr(spec, "row_splits_dtype", INT64)) for rows in partitions[:depth]
     ]
     dense = [
-        uniform_partition(rows.backend, rows.count, size)
+        uniform_partition(rows.backend, rows.count, size or 0)
         for rows, size in zip(partitions[depth:], sizes[depth:], strict=False)
     ]
     return renest(_in_declared_dtype(values, declared), (*ragged, *dense), keep=depth)
@@ -164,5 +170,5 @@ def no_results(declared: Declared, device: str) -> Any:
     rank = spec.ragged_rank + 1 if isinstance(spec, RaggedTensorSpec) else 0
     shape = (0, *(size or 0 for size in ([0] * rank if spec.shape is None else spec.shape)))
     if spec.dtype is not None and spec.dtype == TEXT:
-        return conformed(to_device(as_text([]), device).reshape(shape), declared)
+        return conformed(_no_text(shape, device), declared)
     return conformed(backend_for(device).empty(shape, np.dtype(spec.dtype)), declared)
