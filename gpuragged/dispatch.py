@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,8 @@ def device_of(value: Any) -> str | None:
     if is_cuda_array(value):
         return f"cuda:{value.device.id}"
     device = None if isinstance(value, np.generic) else getattr(value, "device", None)
-    return device if isinstance(device, str) else None
+    # TensorFlow names its devices otherwise, and its tensors are read through the host.
+    return device if isinstance(device, str) and device.startswith(("cpu", "cuda")) else None
 
 
 def common_device(*values: Any) -> str:
@@ -104,10 +106,10 @@ def resolve_device(device: Any) -> str:
 
 def transfer(array: Array, device: str) -> Array:
     """The array on a resolved device; itself if it is there already."""
-    if device_of(array) == device:
-        return array
-    if device == "cpu":
-        return array.get()
-    backend = backend_for(device)
-    with backend.active():
-        return backend.xp.asarray(array) if isinstance(array, np.ndarray) else array.copy()
+    return array if device_of(array) == device else backend_for(device).fetch(array)
+
+
+def cached_on_device(build: Callable[[str], Any]) -> Callable[[str], Any]:
+    """Caches `build(device)`, apart for each stream, since one stream does not wait for another's uploads."""
+    cached = functools.lru_cache(maxsize=64)(lambda device, stream: build(device))
+    return lambda device: cached(device, backend_for(device).stream())

@@ -21,7 +21,7 @@ from gpuragged.rows import lookup
 from gpuragged.rows.apply import Indexed, Items, apply, apply_flat
 from gpuragged.rows.nodes import INDEX, INT64
 from gpuragged.rows.trace import Table
-from gpuragged.rows.traced import Traced
+from gpuragged.rows.traced import Traced, lift
 from gpuragged.tensor import RaggedTensor, Shape
 
 
@@ -116,7 +116,7 @@ def _flat_place(item: Traced, indices: Table, *sizes: int) -> Traced:
     place = item.like(0)
     for axis, size in enumerate(sizes):
         index = _column(item, indices, axis, len(sizes))
-        lookup.require_within(index, np.full_like(index, size), "indices", f"at [{{item}}, {axis}]")
+        lookup.require_within(index, lift(item.trace, size, INT64), "indices", f"at [{{item}}, {axis}]")
         place = place * size + index
     return place
 

@@ -17,7 +17,7 @@ from gpuragged.ops.joining import concat
 from gpuragged.ops.masking import kept_rows, set_places
 from gpuragged.ops.nesting import as_operand, peel, ragged_rank_of, renest, unnest
 from gpuragged.partition import RowPartition
-from gpuragged.rows import lookup
+from gpuragged.rows import lookup, ufuncs
 from gpuragged.rows.apply import Indexed, Items, PerRow, apply, apply_flat
 from gpuragged.rows.nodes import BOOL, COLUMN_NUMBER, INT64, POSITION, ROW_NUMBER
 from gpuragged.rows.trace import Table
@@ -103,4 +103,4 @@ def _coordinate(start: Traced, place: Traced | None, prefixes: Table | None, dep
     if prefixes is not None:
         prefix = lookup.load(prefixes, prefix * depth + column)
     position = start.plain(POSITION) if place is None else place - start
-    return np.where(column < depth, prefix, position.with_inner((1,)))
+    return ufuncs.where(column < depth, prefix, position.with_inner((1,)))

@@ -10,6 +10,7 @@ from gpuragged.arrays import as_axis, as_indices, as_int
 from gpuragged.backend import Array, Runs
 from gpuragged.composite import Composite
 from gpuragged.dispatch import backend_of, common_device
+from gpuragged.dtypes import INT32
 from gpuragged.ops.dims import expand_dims
 from gpuragged.ops.items import move_items, take_items
 from gpuragged.ops.levels import composed
@@ -26,8 +27,10 @@ from gpuragged.ops.nesting import (
 from gpuragged.ops.picking import pick_many, pick_one, pick_paths, pick_same
 from gpuragged.partition import RowPartition, uniform_partition
 from gpuragged.rows import lookup
+from gpuragged.rows.apply import Items, apply_flat
 from gpuragged.rows.trace import TraceError
 from gpuragged.rows.traced import Traced
+from gpuragged.rows.ufuncs import where
 from gpuragged.tensor import RaggedTensor
 
 
@@ -72,7 +75,10 @@ def _operands(params: Any, indices: Any) -> tuple[Any, Any]:
     params = as_operand(params, device, "params")
     if not params.ndim:
         raise ValueError("cannot gather from a scalar")
-    return params, as_index_tensor(indices, device, "indices")
+    indices = as_operand(indices, device, "indices")
+    # Kernels widen these as they read them, which spares a copy that may be larger than the result.
+    narrow = getattr(indices, "dtype", None) == INT32
+    return params, indices if narrow else as_index_tensor(indices, device, "indices")
 
 
 def as_index_tensor(value: Any, device: str, name: str) -> Any:
@@ -88,9 +94,11 @@ def gather_axis(params: Any, indices: Any, axis: int, batch_dims: int = 0, wrap:
     if axis == 0:
         if indices.ndim == 0:
             return gather_axis(params, indices.reshape(1), 0, 0, wrap)[0]
-        if wrap:
-            return gather_axis(expand_dims(params, 0), indices, 1, 0, wrap)[0]
         inner, flat = unnest(indices, indices.ndim - 1)
+        if isinstance(params, Composite):
+            flat = as_indices(flat, None, "indices")
+        if wrap:
+            flat = apply_flat(_from_end, Items(flat), len(params))
         return _nested(take_items(params, flat), (), inner, ragged_rank_of(indices))
     (*outer, rows), values = unnest(params, axis)
     keep = min(ragged_rank_of(params), axis - 1)
@@ -106,6 +114,10 @@ def gather_axis(params: Any, indices: Any, axis: int, batch_dims: int = 0, wrap:
     if isinstance(own, Composite):
         keep = len(outer) + ragged_rank_of(own)
     return _nested(picked, outer, inner, keep)
+
+
+def _from_end(index: Traced, size: int) -> Traced:
+    return where((index < index.like(0)) & (index >= -size), index + size, index)
 
 
 def _dense_levels(rows: RowPartition, shape: tuple[int, ...]) -> Partitions:
@@ -164,6 +176,7 @@ def gather_nd(
     partitions, paths = unnest(indices, indices.ndim - 2)
     paths = _as_matrix(paths, depth)
     backend = backend_of(params)
+    groups: Partitions
     if batch_dims == 0:
         batches, groups = expand_dims(params, 0), (uniform_partition(backend, 1, len(paths)),)
     else:
@@ -174,7 +187,7 @@ def gather_nd(
     else:
         levels, values = unnest(batches, depth)
         picked = pick_paths(values, levels, paths, composed(groups), batch_dims)
-    return _nested(picked, (), partitions, ragged_rank_of(indices))
+    return renest(picked, partitions, ragged_rank_of(indices))
 
 
 def _as_matrix(paths: Any, depth: int) -> Array:

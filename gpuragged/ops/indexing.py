@@ -31,21 +31,25 @@ def getitem(x: Any, key: Any) -> Any:
     >>> x[x > 2], x[np.array([2, 1])]
     (<RaggedTensor [[3], [4], [5, 6]] int64>, <RaggedTensor [[5, 6], [4]] int64>)
     """
+    if type(key) is int and x.ndim:
+        return _at(x, 0, key)
     if isinstance(key, list) and not (key and all(isinstance(flag, bool | np.bool_) for flag in key)):
         raise TypeError(
             "x[[i, j]] means rows i and j in NumPy, but item (i, j) in TensorFlow: "
             "write gr.gather(x, [i, j]) or x[i, j]"
         )
-    axis = 0
+    axis, new_axes = 0, list[int]()
     for own in _spelled_out(x, key if isinstance(key, tuple) else (key,)):
         if own is None:
-            x, axis = expand_dims(x, axis), axis + 1
+            new_axes.append(axis + len(new_axes))
         elif isinstance(own, slice):
             x, axis = slice_axis(x, axis, own), axis + 1
         elif isinstance(own, int):
             x = _at(x, axis, own)
         else:
             x, axis = _select(x, axis, own)
+    for axis in new_axes:
+        x = expand_dims(x, axis)
     return x
 
 
@@ -69,7 +73,7 @@ def _spelled_out(x: Any, given: tuple[Any, ...]) -> list[Any]:
 def _as_key(key: Any, x: Any) -> Any:
     if key is None or key is Ellipsis or isinstance(key, slice):
         return key
-    if isinstance(key, list | range | Composite) or getattr(key, "ndim", 0):
+    if isinstance(key, list | range | Composite) or getattr(key, "ndim", 0) > 0:
         device = common_device(x, key)
         key = as_operand(key, device, "the index")
         return key if getattr(key, "dtype", None) == BOOL else as_index_tensor(key, device, "the index")

@@ -17,6 +17,7 @@ from gpuragged.rows.apply import Indexed, Items, PerRow, apply, apply_flat
 from gpuragged.rows.nodes import INDEX, INT64, ROW_NUMBER
 from gpuragged.rows.trace import Table
 from gpuragged.rows.traced import Traced, lift
+from gpuragged.rows.ufuncs import where
 
 # What a look-up gives: the items of a table, or the positions, either checked or with -1 for a bad one.
 Wanted = Table | str
@@ -44,10 +45,10 @@ def _position(
     index: Traced, start: Traced, length: Traced, wrap: bool, wanted: Wanted, *error: Any
 ) -> Traced:
     """Of item `index` of a row. `error` is the message, and the values that it shows."""
-    offset = np.where(index < index.like(0), index + length, index) if wrap else index
+    offset = where((index < index.like(0)) & wrap, index + length, index)  # one kernel for both rules
     inside = offset.view(np.uint64) < length.view(np.uint64)
     if wanted == _MARKED:
-        return np.where(inside, start + offset, index.like(-1))
+        return where(inside, start + offset, index.like(-1))
     inside.require(IndexError, *error)
     return start + offset
 
@@ -87,7 +88,7 @@ def _pick_along(
 def _pick(start: Traced, stop: Traced, given: Any, wrap: bool, message: str, wanted: Wanted) -> Traced:
     if isinstance(given, Table):
         given = lookup.load(given, lookup.local_index(start))
-    index, length = lift(start.trace, given, INT64), stop - start
+    index, length = lift(start.trace, given, INT64).astype(INT64), stop - start
     return found(_position(index, start, length, wrap, wanted, message, index, length), wanted)
 
 
@@ -95,28 +96,34 @@ def pick_paths(
     values: Any, partitions: Sequence[RowPartition], paths: Array, picks: RowPartition, first_axis: int
 ) -> Any:
     """The item that each of `paths`, [items, levels], leads to from its row of the first partition."""
-    levels = [Indexed(rows.splits) if rows.uniform is None else rows.uniform for rows in partitions]
+    no_splits = picks.backend.empty((0,), INT64)
+    levels = [
+        part
+        for rows in partitions
+        for part in (Indexed(rows.splits if rows.uniform is None else no_splits), rows.uniform or 0)
+    ]
     steps = paths.reshape(-1)
     args = (Items(steps[: len(paths)]), Indexed(steps), first_axis)
     return fetch(values, lambda wanted: apply(_follow, picks, *args, wanted, *levels))
 
 
-def _follow(item: Traced, steps: Table, first_axis: int, wanted: Wanted, *levels: Table | int) -> Traced:
-    """A level is its splits, or the length of all its rows. `item` only stands for the paths."""
-    row = item.plain(ROW_NUMBER) if first_axis else item.like(0)
-    for level, splits in enumerate(levels):
-        index = lookup.load(steps, item.plain(INDEX) * item.like(len(levels)) + item.like(level))
-        if isinstance(splits, Table):
-            start = lookup.load(splits, row)
-            length = lookup.load(splits, row + item.like(1)) - start
-        else:
-            length = lift(item.trace, splits, INT64)
-            start = row * length
+def _follow(item: Traced, steps: Table, first_axis: int, wanted: Wanted, *levels: Any) -> Traced:
+    """Each level gives its splits and its uniform length, one of which reads as 0, so one kernel serves both.
+
+    `item` only stands for the paths.
+    """
+    item = item.astype(INT64)
+    row, depth = item.plain(ROW_NUMBER) if first_axis else item.like(0), len(levels) // 2
+    for level, (splits, uniform) in enumerate(zip(levels[::2], levels[1::2], strict=True)):
+        index = lookup.load(steps, item.plain(INDEX) * item.like(depth) + item.like(level)).astype(INT64)
+        split = lookup.load(splits, row)
+        start, length = split + row * uniform, lookup.load(splits, row + item.like(1)) - split + uniform
+        error: tuple[Any, ...]
         if axis := first_axis + level:
             error = (_outside_row("{}", axis), index, row, length)
         else:
             error = (lookup.OUT_OF_RANGE.format(name="indices", place="at position {item}"), index, length)
         if wanted == _MARKED:  # a path that has gone astray stays so
-            length = np.where(row < item.like(0), item.like(0), length)
+            length = where(row < item.like(0), item.like(0), length)
         row = _position(index, start, length, False, wanted, *error)
     return found(row, wanted)

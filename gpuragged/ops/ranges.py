@@ -17,6 +17,7 @@ from gpuragged.rows.apply import Items, Operand, PerRow, Shared, apply, apply_fl
 from gpuragged.rows.lookup import local_index
 from gpuragged.rows.nodes import COLUMN_NUMBER, FLOAT32, FLOAT64, INT64
 from gpuragged.rows.traced import Traced
+from gpuragged.rows.ufuncs import where
 from gpuragged.tensor import RaggedTensor
 
 _TOO_LONG = 2**62
@@ -89,24 +90,24 @@ def _length(start: Traced, limit: Traced, delta: Traced) -> Traced:
         start, limit, delta = (x.astype(widened(x.dtype)) for x in (start, limit, delta))
         steps = np.maximum(np.ceil((limit - start) / delta), start.like(0))
         # The quotient is also 0 where it underflows, and that range still holds its start.
-        ahead = np.where(delta > delta.like(0), start < limit, start > limit)
+        ahead = where(delta > delta.like(0), start < limit, start > limit)
         steps = np.maximum(steps, ahead.astype(steps.dtype))
     else:
         rises = delta > delta.like(0)
-        low, high = np.where(rises, start, limit), np.where(rises, limit, start)
+        low, high = where(rises, start, limit), where(rises, limit, start)
         # Unsigned, the distance between any two integers is exact.
         span = (high.astype(INT64) - low.astype(INT64)).view(np.uint64)
-        stride = np.where(rises, delta.astype(INT64), -delta.astype(INT64)).view(np.uint64)
+        stride = where(rises, delta.astype(INT64), -delta.astype(INT64)).view(np.uint64)
         one = span.like(1)
-        steps = np.where(low < high, (span - one) // np.maximum(stride, one) + one, span.like(0))
+        steps = where(low < high, (span - one) // np.maximum(stride, one) + one, span.like(0))
     countable = (delta != delta.like(0)) & (steps < steps.like(_TOO_LONG))
-    return np.where(countable, steps.astype(INT64), start.like(-1, INT64))
+    return where(countable, steps.astype(INT64), start.like(-1, INT64))
 
 
 def _steps(start: Traced, delta: Traced) -> Traced:
     # Unlike repeated addition, this never stalls or drifts.
     wide, position = FLOAT64 if is_float(start.dtype) else INT64, local_index(start)
-    offset = np.where(
+    offset = where(
         position == position.like(0), start.like(0, wide), position.astype(wide) * delta.astype(wide)
     )
     return (start.astype(wide) + offset).astype(start.dtype)
@@ -160,4 +161,4 @@ def _marks(on_value: Any, off_value: Any, dtype: Any, device: str) -> list[Array
 
 def _hot(index: Traced, on: Traced, off: Traced, depth: int) -> Traced:
     column = index.like(0, INT64) if depth == 1 else index.plain(COLUMN_NUMBER)
-    return np.where(index.astype(INT64).with_inner((1,)) == column.with_inner((depth,)), on, off)
+    return where(index.astype(INT64).with_inner((1,)) == column.with_inner((depth,)), on, off)
