@@ -76,8 +76,8 @@ def _braces(head: str, lines: Iterable[str], tail: str = "") -> list[str]:
     return [f"{head} {{".lstrip(), *(f"  {line}" for line in lines), "}" + tail]
 
 
-def _placed(lines: list[str], item: str = "k") -> list[str]:
-    return [f"const Place at = team.at({item});", *lines] if any("at." in line for line in lines) else lines
+def _placed(lines: list[str], place: str = "team.at(k)") -> list[str]:
+    return [f"const Place at = {place};", *lines] if any("at." in line for line in lines) else lines
 
 
 @dataclass
@@ -181,7 +181,8 @@ class _TilePrinter(_Printer):
     def functions(self) -> list[str]:
         program = self.program
         varying = [n for n in self.nodes if self.in_array(n)]
-        tile = _placed(self.once(n for n in self.nodes if not self.in_array(n)), "0") + self.declare(varying)
+        # These are the same everywhere, and come before the tile has found its rows.
+        tile = _placed(self.once(n for n in self.nodes if not self.in_array(n)), "{}") + self.declare(varying)
         for stage in program.stages:
             tile += self.loops(varying, stage)
         per_row = _Printer(program, lambda _: False)
