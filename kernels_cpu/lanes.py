@@ -1,6 +1,6 @@
 """Vectors as a Numba type, and all that generated kernels do with them.
 
-A value that is the same for a whole span has one lane, and is spread where it meets a wider one.
+A per-row value has one lane for each row, and is spread over that row's lanes where it meets a wider value.
 """
 
 from __future__ import annotations
@@ -11,20 +11,21 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
-from numba import config, types
+from llvmlite import ir
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 from numba.np.numpy_support import as_dtype
 
 from gpuragged.kernels_cpu import vector_ops
-from gpuragged.kernels_cpu.memory import I32, I64, call, emitter
-from gpuragged.kernels_cpu.vector import Vector, element_type, type_suffix
+from gpuragged.kernels_cpu.memory import I32, I64, emitter
+from gpuragged.kernels_cpu.spans import HAS_MASKS as HAS_MASKS
+from gpuragged.kernels_cpu.spans import Batch, BatchType, Pointer, Span, SpanType, span_of
+from gpuragged.kernels_cpu.vector import Vector, element_type
 from gpuragged.rows import nodes
 from gpuragged.rows.nodes import BOOL, INT64
 
-_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
-HAS_MASKS = "+avx512bw" in (binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES)
+PER_ROW = -1  # as a result's lanes: one for each row of the span or batch
 
 
 class Lanes(types.Type):
@@ -33,86 +34,27 @@ class Lanes(types.Type):
         super().__init__(f"Lanes({self.element}, {lanes})")
 
 
-class Span(types.Type):
-    """(count, room): the first `count` lanes are in use, and touching the first `room` does no harm."""
-
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
-        super().__init__(f"Span({lanes})")
-
-
-register_model(Lanes)(
-    lambda dmm, t: models.PrimitiveModel(dmm, t, ir.VectorType(element_type(t.element), t.lanes))
-)
-register_model(Span)(lambda dmm, t: models.PrimitiveModel(dmm, t, ir.LiteralStructType([I64, I64])))
-
-
-class _Span:
-    def __init__(self, builder: ir.IRBuilder, value: ir.Value, lanes: int) -> None:
-        self.builder, self.lanes = builder, lanes
-        self.count, self.room = builder.extract_value(value, 0), builder.extract_value(value, 1)
-
-    def numbers(self, dtype: Any = INT64) -> Vector:
-        return Vector.of(self.builder, range(self.lanes), dtype)
-
-    def active(self) -> Vector:
-        if HAS_MASKS:  # one bzhi, and a move to a mask register
-            bits = call(self.builder, "llvm.x86.bmi.bzhi.64", I64, [I64(-1), self.count])
-            mask = self.builder.trunc(bits, ir.IntType(self.lanes))
-            return Vector(
-                self.builder, self.builder.bitcast(mask, ir.VectorType(ir.IntType(1), self.lanes)), BOOL
-            )
-        return self.numbers(np.int32) < Vector.single(self.builder, self.count, INT64).astype(
-            np.int32
-        ).spread(self.lanes)
-
-    def access(self, whole: Callable[[], None], masked: Callable[[], None]) -> None:
-        """Where masks are not free, touches the whole vector if there is room."""
-        if self.lanes == 1:
-            return whole()
-        if HAS_MASKS:
-            return masked()
-        fits = self.builder.icmp_signed(">=", self.room, I64(self.lanes))
-        with self.builder.if_else(fits, likely=True) as (roomy, tight):
-            with roomy:
-                whole()
-            with tight:
-                masked()
-
-
-class _Pointer:
-    def __init__(self, builder: ir.IRBuilder, value: ir.Value, dtype: np.dtype) -> None:
-        self.builder, self.value, self.dtype = builder, value, dtype
-        self.alignment = I32(dtype.itemsize)
-
-    def at(self, offset: ir.Value, lanes: int) -> tuple[ir.Value, ir.VectorType]:
-        vector = ir.VectorType(element_type(self.dtype), lanes)
-        return self.builder.bitcast(self.builder.gep(self.value, [offset]), vector.as_pointer()), vector
-
-    def load_masked(self, offset: ir.Value, mask: Vector) -> Vector:
-        place, vector = self.at(offset, mask.lanes)
-        args = [place, self.alignment, mask.value, ir.Constant(vector, None)]
-        return mask.holding(
-            call(self.builder, f"llvm.masked.load.{type_suffix(vector)}.p0", vector, args), self.dtype
-        )
+@register_model(Lanes)
+def _model(manager: Any, kind: Lanes) -> Any:
+    return models.PrimitiveModel(manager, kind, ir.VectorType(element_type(kind.element), kind.lanes))
 
 
 def _wrap(builder: ir.IRBuilder, kind: Any, value: ir.Value, lanes: int) -> Any:
     if isinstance(kind, Lanes):
         return Vector(builder, value, kind.element).spread(lanes)
-    if isinstance(kind, Span):
-        return _Span(builder, value, kind.lanes)
+    if isinstance(kind, SpanType):
+        return Span(builder, value, kind.lanes)
+    if isinstance(kind, BatchType):
+        return Batch(builder, value)
     if isinstance(kind, types.CPointer):
-        return _Pointer(builder, value, as_dtype(kind.dtype))
+        return Pointer(builder, value, as_dtype(kind.dtype))
     return as_dtype(kind.instance_type) if isinstance(kind, types.NumberClass) else value
 
 
 def _dtype_of(kind: Any) -> np.dtype:
-    return (
-        kind.element
-        if isinstance(kind, Lanes)
-        else as_dtype(getattr(kind, "instance_type", None) or kind.dtype)
-    )
+    if isinstance(kind, Lanes):
+        return kind.element
+    return as_dtype(kind.instance_type if isinstance(kind, types.NumberClass) else kind.dtype)
 
 
 def lanewise(function: Callable[..., Any], arity: int, result: Any, lanes: int | None = None) -> Any:
@@ -124,10 +66,13 @@ def lanewise(function: Callable[..., Any], arity: int, result: Any, lanes: int |
 
     def typer(_: Any, *kinds: Any) -> Any:
         kinds = tuple(types.int64 if isinstance(kind, types.Integer) else kind for kind in kinds)
-        widest = max(getattr(kind, "lanes", 1) for kind in kinds)
+        widest, rows = (max(getattr(kind, size, 1) for kind in kinds) for size in ("lanes", "rows"))
         dtype = _dtype_of(kinds[result]) if type(result) is int else result
+        returned = (
+            types.none if result is None else Lanes(dtype, rows if lanes == PER_ROW else lanes or widest)
+        )
 
-        @emitter(types.none if result is None else Lanes(dtype, lanes or widest), *kinds)
+        @emitter(returned, *kinds)
         def signature(_: Any, builder: Any, *values: Any) -> Any:
             value = function(*(_wrap(builder, k, v, widest) for k, v in zip(kinds, values, strict=True)))
             return None if result is None else value.value
@@ -145,21 +90,6 @@ def _operation(result: Any, lanes: int | None = None) -> Callable[[Callable[...,
     return lambda function: lanewise(function, len(inspect.signature(function).parameters), result, lanes)
 
 
-@functools.cache
-def span_of(lanes: int) -> Any:
-    """An intrinsic that makes a span from how many values are wanted, and the room."""
-
-    def span(_: Any, wanted: Any, room: Any) -> Any:
-        @emitter(Span(lanes), types.int64, types.int64)
-        def signature(_: Any, builder: Any, wanted: Any, room: Any) -> Any:
-            count = builder.select(builder.icmp_signed("<", wanted, I64(lanes)), wanted, I64(lanes))
-            return cgutils.make_anonymous_struct(builder, [count, room])
-
-        return signature
-
-    return intrinsic(span)
-
-
 @intrinsic
 def single(_: Any, kind: Any, number: Any) -> Any:
     """A number as one lane of this type."""
@@ -172,28 +102,21 @@ def single(_: Any, kind: Any, number: Any) -> Any:
     return signature
 
 
+@intrinsic
+def number(_: Any, x: Any) -> Any:
+    """The first lane of an int64 vector."""
+    return emitter(types.int64, x)(lambda _, builder, value: builder.extract_element(value, I32(0)))
+
+
 @_operation(result=0)
-def load(pointer: _Pointer, offset: ir.Value, span: _Span) -> Vector:
+def load(pointer: Pointer, offset: ir.Value, span: Span) -> Vector:
     """Lanes that are not in use hold anything."""
-    builder = span.builder
-    place, vector = pointer.at(offset, span.lanes)
-    slot = cgutils.alloca_once(builder, vector)
-    span.access(
-        lambda: builder.store(builder.load(place, align=pointer.dtype.itemsize), slot),
-        lambda: builder.store(pointer.load_masked(offset, span.active()).value, slot),
-    )
-    return Vector(builder, builder.load(slot), pointer.dtype)
+    return span.load(pointer, offset)
 
 
 @_operation(result=None)
-def store(pointer: _Pointer, offset: ir.Value, span: _Span, x: Vector) -> None:
-    builder, value = span.builder, x.astype(pointer.dtype).value
-    place, vector = pointer.at(offset, span.lanes)
-    name = f"llvm.masked.store.{type_suffix(vector)}.p0"
-    span.access(
-        lambda: builder.store(value, place, align=pointer.dtype.itemsize),
-        lambda: call(builder, name, ir.VoidType(), [value, place, pointer.alignment, span.active().value]),
-    )
+def store(pointer: Pointer, offset: ir.Value, span: Span, x: Vector) -> None:
+    span.store(pointer, offset, x.astype(pointer.dtype))
 
 
 def _below(index: Vector, extent: ir.Value) -> Vector:
@@ -201,50 +124,42 @@ def _below(index: Vector, extent: ir.Value) -> Vector:
 
 
 @_operation(result=0)
-def load_within(pointer: _Pointer, offset: ir.Value, span: _Span, index: Vector, extent: ir.Value) -> Vector:
+def load_within(pointer: Pointer, offset: ir.Value, span: Span, index: Vector, extent: ir.Value) -> Vector:
     """Consecutive values, and 0 in the lanes whose `index` is not in range(extent)."""
     return pointer.load_masked(offset, span.active() & _below(index, extent))
 
 
 @_operation(result=0)
-def gather(pointer: _Pointer, offsets: Vector, index: Vector, extent: ir.Value) -> Vector:
-    """The values at `offsets`, and 0 in the lanes whose `index` is not in range(extent)."""
-    builder, lanes, element = index.builder, index.lanes, element_type(pointer.dtype)
-    base = Vector.single(builder, builder.ptrtoint(pointer.value, I64), INT64).spread(lanes)
-    addresses = (base + offsets * pointer.dtype.itemsize).value
-    places = builder.inttoptr(addresses, ir.VectorType(element.as_pointer(), lanes))
-    vector = ir.VectorType(element, lanes)
-    args = [places, pointer.alignment, _below(index, extent).value, ir.Constant(vector, None)]
-    return index.holding(
-        call(builder, f"llvm.masked.gather.{type_suffix(vector)}.v{lanes}p0", vector, args), pointer.dtype
-    )
-
-
-@intrinsic
-def number(_: Any, x: Any) -> Any:
-    """The first lane of an int64 vector."""
-    return emitter(types.int64, x)(lambda _, builder, value: builder.extract_element(value, I32(0)))
+def gather(pointer: Pointer, index: Vector, extent: ir.Value) -> Vector:
+    """The values at `index`, and 0 where that is not in range(extent)."""
+    return pointer.gather(index, _below(index, extent))
 
 
 @_operation(result=INT64)
-def counting(first: ir.Value, span: _Span) -> Vector:
-    return Vector.single(span.builder, first, INT64).spread(span.lanes) + span.numbers()
+def counting(first: ir.Value, span: Span) -> Vector:
+    return Vector.single(span.builder, first, INT64).spread(span.lanes) + span.positions()
 
 
 @_operation(result=0)
-def spread(x: Vector, span: _Span) -> Vector:
+def spread(x: Vector, span: Span) -> Vector:
     return x
 
 
 @_operation(result=0)
-def padded(x: Vector, filler: Vector, span: _Span) -> Vector:
+def padded(x: Vector, filler: Vector, span: Span) -> Vector:
     """`filler` in the lanes that are not in use."""
     return span.active().choose(x, filler)
 
 
+@_operation(result=INT64, lanes=1)
+def fails(holds: Vector, span: Span) -> Vector:
+    """1 if `holds` does not in some lane in use, and otherwise 0."""
+    return Vector.single(span.builder, (span.active() & ~holds).any(), BOOL).astype(INT64)
+
+
 @_operation(result=None)
 def note_failure(
-    failures: _Pointer, check: ir.Value, holds: Vector, span: _Span, first: ir.Value, step: ir.Value
+    failures: Pointer, check: ir.Value, holds: Vector, span: Span, first: ir.Value, step: ir.Value
 ) -> None:
     """Lowers failures[check] to first + step * lane, for the first lane in use where `holds` does not."""
     builder, failed = span.builder, span.active() & ~holds
@@ -252,6 +167,11 @@ def note_failure(
         lane = builder.cttz(builder.zext(failed.bits(), I64), cgutils.true_bit)
         place = builder.add(first, builder.mul(step, lane))
         builder.atomic_rmw("min", builder.gep(failures.value, [check]), place, "monotonic")
+
+
+def _within_rows(function: Callable[..., Vector], *options: Any) -> Callable[..., Vector]:
+    """Tells a function of `vector_ops` how many lanes a row has, from a span given last."""
+    return lambda *args: function(*options, args[-1].lanes // args[-1].rows, *args[:-1])
 
 
 def _all_operations() -> dict[str, Any]:
@@ -270,20 +190,16 @@ def _all_operations() -> dict[str, Any]:
     for name, (conversion, dtype) in vector_ops.CONVERSIONS.items():
         made[name] = lanewise(conversion, 1, dtype)
     for name in nodes.COMBINERS:
-        made[f"{name}_across"] = lanewise(functools.partial(vector_ops.across, name), 1, result=0, lanes=1)
+        made[f"{name}_across"] = lanewise(_within_rows(vector_ops.across, name), 2, result=0, lanes=PER_ROW)
     for direction, reverse in (("scan", False), ("reverse_scan", True)):
-        made[f"linear_{direction}"] = lanewise(
-            functools.partial(vector_ops.linear_scan, reverse), 3, result=0
-        )
+        made[f"linear_{direction}"] = lanewise(_within_rows(vector_ops.linear_scan, reverse), 4, result=0)
         for name in nodes.COMBINERS:
-            made[f"{name}_{direction}"] = lanewise(
-                functools.partial(vector_ops.scan, name, reverse), 1, result=0
-            )
+            made[f"{name}_{direction}"] = lanewise(_within_rows(vector_ops.scan, name, reverse), 2, result=0)
     return made
 
 
 _OPERATIONS = _all_operations()
-span1, span4, span16, span64 = map(span_of, (1, 4, 16, 64))
+span1, span4, span8, span16, span64 = map(span_of, (1, 4, 8, 16, 64))
 
 
 def __getattr__(name: str) -> Any:

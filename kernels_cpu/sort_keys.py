@@ -69,7 +69,7 @@ def _prefixes(keys: Vector, low: ir.Value, shift: ir.Value) -> Vector:
 
 def _words(prefixes: Vector, bits: ir.Value, first: ir.Value, span: Any) -> Vector:
     """Prefixes above positions of this many bits, and the highest word in the lanes that are not in use."""
-    words = prefixes << _spread(prefixes, bits) | span.numbers(WORD) + _spread(prefixes, first)
+    words = prefixes << _spread(prefixes, bits) | span.positions(WORD) + _spread(prefixes, first)
     return span.active().choose(words, np.iinfo(WORD).max)
 
 
@@ -112,10 +112,10 @@ words_of = lanewise(_words, 4, WORD)
 field = lanewise(lambda x, shift, mask: x >> _spread(x, shift) & _spread(x, mask), 3, result=0)
 placed_above = lanewise(lambda x, high, shift: x | high << _spread(x, shift), 3, result=0)
 offset_by = lanewise(lambda x, offset: x.astype(INT64) + _spread(x.astype(INT64), offset), 2, INT64)
-filled = lanewise(lambda value, span: _spread(span.numbers(WORD), value), 2, WORD)
+filled = lanewise(lambda value, span: _spread(span.positions(WORD), value), 2, WORD)
 at_most = lanewise(lambda x, bound: x <= _spread(x, bound), 2, BOOL)
 come_before = lanewise(
-    lambda first, ends, span: span.active() & (span.numbers(WORD) + _spread(ends, first) < ends), 3, BOOL
+    lambda first, ends, span: span.active() & (span.positions(WORD) + _spread(ends, first) < ends), 3, BOOL
 )
 ties = lanewise(_ties, 4, INT64, lanes=1)
 append = lanewise(_append, 4, INT64, lanes=1)

@@ -73,7 +73,8 @@ class Vector:
         return self.holding(self.builder.shuffle_vector(self.value, self.like(other).value, order))
 
     def spread(self, lanes: int) -> Vector:
-        return self if self.lanes == lanes else self.shuffled([0] * lanes)
+        """Each lane repeated, to make this many."""
+        return self if self.lanes == lanes else self.shuffled(i * self.lanes // lanes for i in range(lanes))
 
     def lane(self, number: int = 0) -> ir.Value:
         return self.builder.extract_element(self.value, I32(number))

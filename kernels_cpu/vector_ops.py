@@ -10,6 +10,7 @@ import numpy as np
 from numba.core import cgutils
 
 from gpuragged.kernels_cpu import vector_math
+from gpuragged.kernels_cpu.spans import BATCH
 from gpuragged.kernels_cpu.vector import Vector
 from gpuragged.rows import nodes
 
@@ -124,31 +125,42 @@ CONVERSIONS: dict[str, tuple[Callable[[Vector], Vector], type]] = {
 }
 
 
-def across(combiner: str, x: Vector) -> Vector:
-    """All lanes combined into one, as a tree."""
-    cheap = {"maximum": Vector.at_least, "minimum": Vector.at_most}
-    combine, total = cheap.get(combiner) or ELEMENTWISE[combiner], x
-    while (half := total.lanes // 2) > 0:
-        total = combine(total.shuffled(range(half)), total.shuffled(range(half, 2 * half)))
-    if combiner in cheap and x.is_float:
+def _as_if_wider(combiner: str, span: int, x: Vector) -> Vector:
+    """A batch must give the bits that a whole vector would, whose extra step of adding 0 turns -0 into 0."""
+    return x + 0 if span == BATCH and combiner == "add" else x
+
+
+def across(combiner: str, span: int, x: Vector) -> Vector:
+    """Each row's `span` lanes combined into one, as a tree."""
+    # For one row it is cheaper to look for NaN once, apart from the tree.
+    without_nan = (
+        {"maximum": Vector.at_least, "minimum": Vector.at_most}.get(combiner) if span == x.lanes else None
+    )
+    combine, total, half = without_nan or ELEMENTWISE[combiner], x, span
+    while half := half // 2:
+        lower = [lane for lane in range(total.lanes) if not lane & half]
+        total = combine(total.shuffled(lower), total.shuffled(lane + half for lane in lower))
+    if without_nan and x.is_float:
         return Vector.single(x.builder, (x != x).any(), nodes.BOOL).choose(np.nan, total)
-    return total
+    return _as_if_wider(combiner, span, total)
 
 
-def _earlier(x: Vector, distance: int, reverse: bool, missing: float) -> Vector:
-    """Each lane's predecessor at this distance."""
-    sources = [lane + (distance if reverse else -distance) for lane in range(x.lanes)]
-    return x.shuffled([source if 0 <= source < x.lanes else x.lanes for source in sources], missing)
+def _earlier(x: Vector, span: int, distance: int, reverse: bool, missing: float) -> Vector:
+    """Each lane's predecessor in its row at this distance."""
+    step = distance if reverse else -distance
+    return x.shuffled(
+        [lane + step if 0 <= lane % span + step < span else x.lanes for lane in range(x.lanes)], missing
+    )
 
 
-def _distances(x: Vector) -> list[int]:
-    return [1 << step for step in range(x.lanes.bit_length() - 1)]
+def _distances(span: int) -> list[int]:
+    return [1 << step for step in range(span.bit_length() - 1)]
 
 
-def scan(combiner: str, reverse: bool, x: Vector) -> Vector:
-    for distance in _distances(x):
-        x = ELEMENTWISE[combiner](x, _earlier(x, distance, reverse, nodes.identity(combiner, x.dtype)))
-    return x
+def scan(combiner: str, reverse: bool, span: int, x: Vector) -> Vector:
+    for distance in _distances(span):
+        x = ELEMENTWISE[combiner](x, _earlier(x, span, distance, reverse, nodes.identity(combiner, x.dtype)))
+    return _as_if_wider(combiner, span, x)
 
 
 def carried(x: Vector, decay: Vector, before: Vector) -> Vector:
@@ -156,10 +168,10 @@ def carried(x: Vector, decay: Vector, before: Vector) -> Vector:
     return (before == 0).choose(x, x + decay * before)
 
 
-def linear_scan(reverse: bool, x: Vector, decay: Vector, before: Vector) -> Vector:
-    for distance in _distances(x):
-        x = carried(x, decay, _earlier(x, distance, reverse, 0))
-        decay = decay * _earlier(decay, distance, reverse, 1)
+def linear_scan(reverse: bool, span: int, x: Vector, decay: Vector, before: Vector) -> Vector:
+    for distance in _distances(span):
+        x = carried(x, decay, _earlier(x, span, distance, reverse, 0))
+        decay = decay * _earlier(decay, span, distance, reverse, 1)
     return carried(x, decay, before)
 
 

@@ -73,6 +73,33 @@ def test_backward_scans(device, inner):
         assert np.array_equal(own_returns, row + np.where(row > 7, 0, -1) * later)
 
 
+@pytest.mark.parametrize("fn", [statistics, extremes, scans])
+def test_many_short_rows_among_longer_ones(device, fn):
+    lengths = np.random.default_rng(0).choice([0, 1, 3, 7, 8, 9, 20], 300)
+    check(fn, ragged(lengths, device=device), rtol=2e-4, skip_empty=fn is extremes)
+
+
+def test_a_short_rows_bits_are_the_same_alone_and_among_many(device):
+    rng = np.random.default_rng(0)
+    rows = [rng.standard_normal(length, np.float32) for length in rng.integers(0, 11, 40)]
+    rows[3] = np.full(8, -0.0, np.float32)
+
+    def bits(rows):
+        x = gr.constant(rows, np.float32).to(device)
+        parts = rows_of(gr.softmax(x)), rows_of(gr.cumsum(x, 1)), host(gr.reduce_sum(x, 1))
+        return [[own.tobytes() for own in row] for row in zip(*parts, strict=True)]
+
+    assert bits(rows) == [bits([row])[0] for row in rows]
+
+
+def test_a_bad_index_among_many_short_rows(device):
+    ids = np.zeros(400, np.int64)
+    ids[[122, 300]] = 19
+    x, table = gr.RaggedTensor.from_row_lengths(ids, [4] * 100).to(device), gr.to_device(TABLE, device)
+    with pytest.raises(IndexError, match="holds 19 in row 30"):
+        gr.map_rows(lambda row: gr.gather(table, row).sum(), x)
+
+
 def test_more_columns_than_one_task_takes():
     check(statistics, ragged([3, 0, 1_100], inner=(1_030,)), rtol=2e-4)
 

@@ -83,7 +83,7 @@ def _below_maximum(row: Traced) -> Traced:
 def _softmax(row: Traced) -> Traced:
     row, dtype = floated(row)
     weights = np.exp(_below_maximum(row))
-    return (weights / weights.sum(0)).astype(dtype)
+    return (weights * np.reciprocal(weights.sum(0))).astype(dtype)
 
 
 def softmax(logits: Any, axis: int | None = None, name: Any = None) -> Any:
