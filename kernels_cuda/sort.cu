@@ -56,7 +56,8 @@ short_rows(JOB, RESULTS, u64* warp_list, u64* block_list, u64* giant_list) {
   RowList{block_list, rows, BY_BLOCK}.append(BY_WARP < length && length <= BY_BLOCK, row, start, length);
   RowList{giant_list, rows, BY_BLOCK}.append(BY_BLOCK < length, row, start, length);
 
-  int taken = length <= SHORT ? length : 0, through = warp_scan<Add>(taken), items = shuffle(through, WARP - 1);
+  int taken = length <= SHORT ? length : 0;
+  int through = warp_scan<Add>(taken), items = shuffle(through, WARP - 1);
   own_rows[lane_id()] = {start, target.start(row), through - taken, taken};
   for (int item = through - taken; item < through; item++) owners[item] = lane_id();
   __syncwarp();
@@ -87,13 +88,20 @@ struct Tile {
   u16 sources[TILE];
 };
 
-// A thread's share of a merge of the runs from `left` and `right` in `keys`: the `count` items after the first
-// `skipped`, and where each was. Ties go to the left.
-DEVICE void merge_share(const Key* keys, int left, int left_end, int right, int right_end, int skipped, int count,
-                        Key (&merged)[ITEMS], int (&from)[ITEMS]) {
+template <class A> DEVICE void exchange(A& a, A& b) {
+  A held = a;
+  a = b;
+  b = held;
+}
+
+// A thread's share of a merge of the runs from `left` and `right` in `keys`: the `count` items after the
+// first `skipped`, and where each was. Ties go to the left.
+DEVICE void merge_share(const Key* keys, int left, int left_end, int right, int right_end, int skipped,
+                        int count, Key (&merged)[ITEMS], int (&from)[ITEMS]) {
   if (count <= 0) return;
   auto is_past = [&](int n) { return keys[right + skipped - 1 - n] < keys[left + n]; };
-  int taken = first_where(greater(0, skipped - (right_end - right)), lesser(skipped, left_end - left), is_past);
+  int fewest = greater(0, skipped - (right_end - right));
+  int taken = first_where(fewest, lesser(skipped, left_end - left), is_past);
   left += taken, right += skipped - taken;
   Key left_key = left < left_end ? keys[left] : 0, right_key = right < right_end ? keys[right] : 0;
 #pragma unroll
@@ -118,15 +126,15 @@ DEVICE void sort_tile(Tile& tile, const T* values, int length, int wanted, Order
   Key keys[ITEMS];
   int sources[ITEMS], first = threadIdx.x * ITEMS, count = length - first;
 #pragma unroll
-  for (int i = 0; i < ITEMS; i++) keys[i] = i < count ? tile.keys[first + i] : ~Key(0), sources[i] = first + i;
+  for (int i = 0; i < ITEMS; i++) {
+    keys[i] = i < count ? tile.keys[first + i] : ~Key(0);
+    sources[i] = first + i;
+  }
 #pragma unroll
   for (int round = 0; round < ITEMS; round++) {  // a network of neighbours only, which is stable
 #pragma unroll
-    for (int i = round % 2; i + 1 < ITEMS; i += 2) {
-      Key key = keys[i];
-      int source = sources[i];
-      if (keys[i + 1] < key) keys[i] = keys[i + 1], sources[i] = sources[i + 1], keys[i + 1] = key, sources[i + 1] = source;
-    }
+    for (int i = round % 2; i + 1 < ITEMS; i += 2)
+      if (keys[i + 1] < keys[i]) exchange(keys[i], keys[i + 1]), exchange(sources[i], sources[i + 1]);
   }
 
   for (int threads = 1;; threads *= 2) {
@@ -136,7 +144,8 @@ DEVICE void sort_tile(Tile& tile, const T* values, int length, int wanted, Order
     __syncthreads();
     int run = threads * ITEMS, kept = lesser(run, wanted);
     if (run >= length) return;
-    int left = lesser<int>((threadIdx.x & -(2 * threads)) * ITEMS, length), right = lesser(left + run, length);
+    int left = lesser<int>((threadIdx.x & -(2 * threads)) * ITEMS, length);
+    int right = lesser(left + run, length);
     int left_end = lesser(left + kept, length), right_end = lesser(right + kept, length);
     count = lesser(wanted, left_end - left + right_end - right) - (first - left);
     merge_share(tile.keys, left, left_end, right, right_end, first - left, count, keys, sources);
@@ -147,7 +156,7 @@ DEVICE void sort_tile(Tile& tile, const T* values, int length, int wanted, Order
   }
 }
 
-// Sorts the `length` values of a row from position `first` on, and writes `wanted` of them from out[place] on.
+// Sorts `length` values of a row from position `first` on, and writes `wanted` of them from out[place] on.
 DEVICE void sort_stretch(const T* row, i64 first, int length, int wanted, Order order, Items out, i64 place) {
   __shared__ Tile tile;
   sort_tile(tile, row + first, length, wanted, order);
@@ -173,7 +182,7 @@ extern "C" __global__ void __launch_bounds__(TEAM) middling_rows(JOB, RESULTS, u
 // ---- Giant rows ----
 
 // Where a row's sorted runs lie. A run of level L holds the first `wanted` items of 2^L tiles. The levels
-// take turns in two buffers so that the last but one is in `odd`, which lets `even` be the results themselves.
+// take turns in two buffers. The last but one is in `odd`, which lets `even` be the results themselves.
 struct Runs {
   Items items;
   i64 base, per_tile;
@@ -210,7 +219,8 @@ extern "C" __global__ void __launch_bounds__(TEAM) giant_tiles(JOB, u64* listed,
 }
 
 // From `level` to the next: a block writes each tile of the merged runs.
-extern "C" __global__ void __launch_bounds__(TEAM) giant_merge(JOB, RESULTS, u64* listed, SCRATCH, i64 level) {
+extern "C" __global__ void __launch_bounds__(TEAM)
+giant_merge(JOB, RESULTS, u64* listed, SCRATCH, i64 level) {
   __shared__ Tile tile;
   __shared__ i64 taken[2];
   Order order = {T(flip), T(infinity)};
@@ -233,7 +243,9 @@ extern "C" __global__ void __launch_bounds__(TEAM) giant_merge(JOB, RESULTS, u64
     // Two warps find how much of the left run comes before this tile's start, and before its end.
     if (warp_id() < 2) {
       i64 before = skipped + warp_id() * size;
-      auto is_past = [&](i64 n) { return order.key(source[right + before - 1 - n]) < order.key(source[left + n]); };
+      auto is_past = [&](i64 n) {
+        return order.key(source[right + before - 1 - n]) < order.key(source[left + n]);
+      };
       i64 found = warp_first_where(greater(0ll, before - right_size), lesser(before, left_size), is_past);
       if (lane_id() == 0) taken[warp_id()] = found;
     }

@@ -209,6 +209,14 @@ def test_group_by_takes_a_nest_of_any_tensors(device):
     assert groups["b"].partition is groups["a"][0].partition
 
 
+def test_group_by_keeps_records_as_records(device):
+    records = gr.StructuredTensor.from_pyval([{"a": 1, "b": [1]}, {"a": 2, "b": []}, {"a": 3, "b": [2, 3]}])
+    _, groups = gr.group_by([1, 0, 1], records.to(device))
+    assert (groups["a"].to_list(), groups["b"].to_list()) == ([[2], [1, 3]], [[[]], [[1], [2, 3]]])
+    with pytest.raises(TypeError, match="numbers or text"):
+        gr.unique(groups)
+
+
 @given(keys=st.lists(st.lists(st.integers(0, 1), max_size=5), min_size=1, max_size=12))
 def test_rows_as_keys(device, keys):
     found = gr.group_by(gr.constant(keys, dtype="int64", ragged_rank=1).to(device), list(range(len(keys))))

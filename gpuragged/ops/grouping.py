@@ -8,7 +8,7 @@ import numpy as np
 import optree
 
 from gpuragged.backend import Array
-from gpuragged.composite import as_tensor
+from gpuragged.composite import Composite, as_tensor
 from gpuragged.dispatch import common_device
 from gpuragged.ops.items import pick_items
 from gpuragged.ops.levels import with_ragged_rank
@@ -19,6 +19,7 @@ from gpuragged.partition import RowPartition
 from gpuragged.rows.apply import Items, PerRow, apply
 from gpuragged.rows.traced import Traced
 from gpuragged.tensor import RaggedTensor, levels, nest
+from gpuragged.text import Text
 
 
 def _pick_within(x: Any, rows: RowPartition, positions: Array, target: RowPartition) -> Any:
@@ -43,7 +44,8 @@ def unique(x: Any, return_counts: bool = False) -> Any:
     x = as_tensor(x, name="x")
     if not len(x.shape):
         raise ValueError("x must have at least one axis")
-    partitions, items = levels(x if isinstance(x, RaggedTensor) else with_ragged_rank(x, len(x.shape) - 1))
+    is_dense = isinstance(x, Text) or not isinstance(x, Composite)
+    partitions, items = levels(with_ragged_rank(x, x.ndim - 1) if is_dense else x)
     rows = partitions[-1] if partitions else one_row(items)
     keys, positions = sort_lines(item_keys(items, "x"), rows)
     distinct, runs = equal_runs(keys, rows)
@@ -92,7 +94,8 @@ def group_by(keys: Any, values: Any, order_by: Any = None) -> Groups:
     if ranks is not None:
         _, within = sort_lines(pick_items(ranks, order), groups, keys=False)
         order = _pick_within(order, groups, within, groups)
-    return Groups(distinct, structure.unflatten([nest(pick_items(x, order), [groups]) for x in leaves]))
+    columns = [RaggedTensor.from_row_partition(pick_items(x, order), groups) for x in leaves]
+    return Groups(distinct, structure.unflatten(columns))
 
 
 def _is_column(value: Any) -> bool:

@@ -19,6 +19,7 @@ from gpuragged.rows.apply import Indexed, Items, Shared, apply, apply_flat
 from gpuragged.rows.nodes import INT64, POSITION, START
 from gpuragged.rows.trace import Table, TraceError
 from gpuragged.rows.traced import Traced
+from gpuragged.rows.ufuncs import where
 from gpuragged.tensor import nest
 
 
@@ -53,7 +54,7 @@ def order_key(x: Traced) -> Traced:
     bits, infinity = x.view(signed), infinity_bits(x.dtype)
     highest = bits.like(np.iinfo(signed).max)
     magnitude = bits & highest
-    return np.where(magnitude > bits.like(infinity), highest, np.where(bits < bits.like(0), -magnitude, bits))
+    return where(magnitude > bits.like(infinity), highest, where(bits < bits.like(0), -magnitude, bits))
 
 
 def column_numbers(rows: RowPartition, inner: tuple[int, ...]) -> Shared:

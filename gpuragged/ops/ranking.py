@@ -75,6 +75,7 @@ def item_keys(x: Any, name: str) -> Array:
     if isinstance(x, Composite) and not isinstance(x, RaggedTensor | Text):
         raise TypeError(f"{name} must hold numbers or text, not a {type(x).__name__}")
     rows, (symbols,) = (x if isinstance(x, Composite) else with_ragged_rank(x, 1))._parts()
+    assert rows is not None
     if isinstance(x, Text) and x.ndim == 1:
         symbols, rows = _joined(symbols, rows, _BYTES_PER_WORD, 256)
     else:

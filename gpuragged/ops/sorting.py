@@ -26,6 +26,7 @@ from gpuragged.rows.apply import Indexed, Items, PerRow, Shared, apply, apply_fl
 from gpuragged.rows.nodes import FLOAT64, INT64, START
 from gpuragged.rows.trace import Table
 from gpuragged.rows.traced import Traced
+from gpuragged.rows.ufuncs import where
 from gpuragged.tensor import levels, nest
 
 _STEPS_AT_ONCE = 4  # a search takes a multiple of this many steps, so that few kernels serve all lengths
@@ -130,7 +131,7 @@ def _interpolate(keys: Table, fraction: Traced) -> Traced:
     # Unlike low + weight * (high - low), this cannot overflow, and is right beside an infinity.
     between = np.clip(low * (fraction.like(1) - weight) + high * weight, low, high)
     undefined = (last < last.like(0)) | np.isnan(item(last))
-    found = np.where(undefined, fraction.like(np.nan), np.where(low == high, low, between))
+    found = where(undefined, fraction.like(np.nan), where(low == high, low, between))
     return found.astype(mean_dtype(keys.dtype))
 
 
@@ -212,6 +213,6 @@ def _search(
         inside, place = further <= stop, further - start.like(1)
         if column is not None:
             place = place * math.prod(column.inner) + column
-        item = comparable(lookup.load(table, np.where(inside, place, start.like(-1))))
-        found = np.where(inside & (item < key if side == "left" else item <= key), further, found)
+        item = comparable(lookup.load(table, where(inside, place, start.like(-1))))
+        found = where(inside & (item < key if side == "left" else item <= key), further, found)
     return found - start
