@@ -1,0 +1,1 @@
+"""The `gpuragged` command: every op, checked and timed beside every installed peer."""
