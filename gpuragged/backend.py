@@ -7,7 +7,7 @@ A primitive makes no host sync unless it says so.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
@@ -64,6 +64,12 @@ class Backend(Protocol):
 
     def active(self) -> AbstractContextManager[Any]:
         """Makes this the current device, for calls into `xp`. The primitives see to that themselves."""
+
+    def stream(self) -> Hashable:
+        """Names the queue that work now goes to. A cached array is ready only on the one that built it."""
+
+    def fetch(self, array: Array) -> Array:
+        """A copy of an array from another device, after the work queued there. To the CPU, one sync."""
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
         """Raises MemoryError at once, with the shape and size, where the array cannot fit."""

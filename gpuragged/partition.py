@@ -47,7 +47,7 @@ class RowPartition:
         self.plans: dict[Any, Any] = {}
         self._splits = splits if splits is None else _frozen(splits)
         self._longest = longest if uniform is None else uniform * (count > 0)
-        self._encodings: dict[str, Array] = {}
+        self._encodings: dict[str, tuple[Any, Array]] = {}  # each with the stream that built it
         self._same_rows = object()  # shared by partitions that are known to be equal
 
     @classmethod
@@ -164,12 +164,11 @@ class RowPartition:
     @property
     def splits(self) -> Array:
         """The splits as int64, whatever `dtype` is."""
-        if self._splits is None:
-            splits = self.backend.empty((self.count + 1,), INT64)
-            with self.backend.active():
-                xp = self.backend.xp
-                self._splits = _frozen(xp.multiply(xp.arange(self.count + 1), self.uniform, out=splits))
-        return self._splits
+        return self._cached("splits", self._uniform_splits) if self._splits is None else self._splits
+
+    def _uniform_splits(self) -> Array:
+        splits, xp = self.backend.empty((self.count + 1,), INT64), self.backend.xp
+        return xp.multiply(xp.arange(self.count + 1), self.uniform, out=splits)
 
     @property
     def lengths(self) -> Array:
@@ -224,10 +223,12 @@ class RowPartition:
         return self._cached(f"{name} {self.dtype}", lambda: encoding.astype(self.dtype))
 
     def _cached(self, name: str, build: Callable[[], Array]) -> Array:
-        if name not in self._encodings:
+        """Another stream builds its own, since it would not wait for this one's."""
+        stream, entry = self.backend.stream(), self._encodings.get(name)
+        if entry is None or entry[0] != stream:
             with self.backend.active():
-                self._encodings[name] = _frozen(build())
-        return self._encodings[name]
+                entry = self._encodings[name] = stream, _frozen(build())
+        return entry[1]
 
     def with_dtype(self, dtype: Any) -> RowPartition:
         dtype = as_index_dtype(dtype, "dtype")

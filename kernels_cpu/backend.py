@@ -25,6 +25,13 @@ class CpuBackend:
     def active(self) -> contextlib.AbstractContextManager[Any]:
         return _NO_CONTEXT
 
+    def stream(self) -> None:
+        return None
+
+    def fetch(self, array: Any) -> np.ndarray:
+        with array.device:  # or CuPy would wait for another device's stream
+            return array.get()
+
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         if math.prod(shape) * dtype.itemsize > _MEMORY:
             raise refuse(shape, dtype)

@@ -5,20 +5,22 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-from collections.abc import Sequence
+import threading
+from collections.abc import Hashable, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpuragged.backend import Array, Rows, Runs, Summary
-from gpuragged.kernels_cuda import columns, compact, move, partition, render, schedule, sort
+from gpuragged.kernels_cuda import columns, compact, copies, move, partition, render, schedule, sort
 from gpuragged.memory import refuse
 
 if TYPE_CHECKING:
     from gpuragged.rows.program import Program
 
 _ALREADY_CURRENT = contextlib.nullcontext()
+_PER_THREAD_STREAM = 2  # one handle, which is another stream in each thread
 
 
 class CudaBackend:
@@ -42,6 +44,15 @@ class CudaBackend:
     def active(self) -> contextlib.AbstractContextManager[Any]:
         cuda = self.xp.cuda
         return _ALREADY_CURRENT if cuda.runtime.getDevice() == self.number else cuda.Device(self.number)
+
+    def stream(self) -> Hashable:
+        handle = self.xp.cuda.get_current_stream(self.number).ptr
+        return (handle, threading.get_ident()) if handle == _PER_THREAD_STREAM else handle
+
+    def fetch(self, array: Array) -> Array:
+        if isinstance(array, np.ndarray):
+            return copies.upload(self, array)
+        return copies.copy_from_peer(self, array)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
         size = math.prod(shape) * dtype.itemsize

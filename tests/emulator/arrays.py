@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from . import allowed, machine
-from .cuda import Device
+from .cuda import Device, get_current_stream
 
 SCALARS = (bool, int, float, complex, np.generic)
 DLPACK_CUDA = 2
@@ -134,6 +134,15 @@ def index(key):
     return tuple(parts), any(isinstance(part, (np.ndarray, list)) for part in parts)
 
 
+def _converted(memory, dtype, order, copy):
+    """A GPU saturates floats that are beyond the 32- and 64-bit integers."""
+    result = memory.astype(dtype, order, copy=copy)
+    if memory.dtype.kind == "f" and dtype.kind in "iu" and dtype.itemsize >= 4:
+        limits, wide = np.iinfo(dtype), memory.astype(float)
+        result[wide >= limits.max], result[wide <= limits.min] = limits.max, limits.min
+    return result
+
+
 class Capsule(NamedTuple):
     """Stands for a DLPack capsule. Only the stand-in's `from_dlpack` can open it."""
 
@@ -154,6 +163,12 @@ class MemoryPointer:
         low, high = np.lib.array_utils.byte_bounds(memory)
         allocation.exposed.add((low, high - low, memory.itemsize))
         return memory.ctypes.data
+
+    def memset_async(self, value, size):
+        require_current_device([self])
+        if not self._memory.flags.c_contiguous or size > self._memory.nbytes:
+            raise machine.UndefinedOnDevice("CuPy would write outside the array")
+        self._memory.reshape(-1).view(np.uint8)[:size] = value
 
 
 def _cupy():
@@ -210,7 +225,7 @@ class ndarray:
             raise machine.UndefinedOnDevice("different values go to one index; CuPy would keep any of them")
 
     def astype(self, dtype, order="K", *, copy=True):
-        return compute(np.ndarray.astype, self, dtype, order, copy=copy)
+        return compute(_converted, self, np.dtype(dtype), order, copy)
 
     def copy(self, order="C"):
         """Copy to the current device, wherever the array is."""
@@ -249,6 +264,10 @@ class ndarray:
         self._memory[...] = arr
 
     def get(self, stream=None, order="C", out=None, blocking=True):
+        if stream is None and get_current_stream() != get_current_stream(self.device.id):
+            raise machine.UndefinedOnDevice(
+                "CuPy would wait for the current device's stream, not the array's"
+            )
         machine.note_sync("get", int(blocking))
         if out is None:
             return self._memory.copy(order)

@@ -11,10 +11,9 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-import platformdirs
-
 HERE = Path(__file__).parent
-CACHE = Path(os.environ.get("GPURAGGED_EMULATOR_CACHE") or platformdirs.user_cache_dir("gpuragged-emulator"))
+USER_CACHE = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+CACHE = Path(os.environ.get("GPURAGGED_EMULATOR_CACHE") or Path(USER_CACHE, "gpuragged-emulator"))
 
 COMMON_FLAGS = ["-std=c++17", "-shared", "-fPIC", "-pipe", "-fno-exceptions", "-fno-strict-aliasing"]
 COMMON_FLAGS += ["-fsigned-char", "-ffp-contract=off", "-fno-math-errno", "-fno-omit-frame-pointer"]

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import time
+import weakref
 
 from . import machine
 from .machine import this_thread
@@ -81,7 +82,7 @@ class Event:
     done = True
 
     def __init__(self, block=False, disable_timing=False, interprocess=False):
-        machine.current_device()
+        self._device = machine.current_device()
         self._timed = not disable_timing
         self._recorded_at = None
 
@@ -140,6 +141,7 @@ class Stream:
     def wait_event(self, event):
         if not isinstance(event, Event):
             raise TypeError(f"expected an Event, got {type(event).__name__}")
+        machine.note_wait(event._device)
 
     def synchronize(self):
         machine.note_sync("synchronize")
@@ -165,6 +167,8 @@ def alloc_pinned_memory(size):
 
     buffer = PinnedMemoryPointer()
     ctypes.memset(buffer, 0x7F, rounded)
+    machine.pinned[buffer.ptr] = rounded
+    weakref.finalize(buffer, machine.pinned.pop, buffer.ptr)
     return buffer
 
 
@@ -222,6 +226,7 @@ MODULES = {
         "is_available": lambda: machine.device_count > 0,
     },
     "cupy.cuda.memory": {"OutOfMemoryError": machine.OutOfMemoryError},
+    "cupy.cuda.pinned_memory": {"is_memory_pinned": machine.is_pinned},
     "cupy.cuda.driver": {"CUDADriverError": machine.real_cupy.cuda.driver.CUDADriverError},
     "cupy.cuda.nvrtc": {"getVersion": lambda: (CUDA_VERSION // 1000, 0)},
     "cupy.cuda.runtime": {

@@ -41,6 +41,10 @@ def array(obj, dtype=None, copy=True, order="K", *, ndmin=0, blocking=False):
     host = np.array(
         arrays.unwrap(obj) if find_arrays(obj) else obj, dtype, copy=None, order=order, ndmin=ndmin
     )
+    if machine.is_pinned(host.ctypes.data) and not blocking:
+        raise machine.UndefinedOnDevice("CuPy would read this pinned memory later, whatever it holds by then")
+    if host.ndim == 0 and host.dtype.kind != "V" and host == 0:
+        host = np.zeros_like(host)  # CuPy clears the memory, even for -0.0
     machine.note_sync("blocking copy", int(blocking))
     return arrays.upload(host.astype(host.dtype.newbyteorder("="), copy=False))
 
@@ -54,9 +58,11 @@ def asnumpy(a, stream=None, order="C", out=None, *, blocking=True):
 
 
 def from_dlpack(array, /, *, copy=None):
-    if array.__dlpack_device__()[0] != arrays.DLPACK_CUDA:
-        raise BufferError("CPU arrays cannot be directly imported to CuPy. Use `cupy.array()`.")
-    shared = array.__dlpack__(stream=1).array
+    if not isinstance(array, arrays.Capsule):
+        if array.__dlpack_device__()[0] != arrays.DLPACK_CUDA:
+            raise BufferError("CPU arrays cannot be directly imported to CuPy. Use `cupy.array()`.")
+        array = array.__dlpack__(stream=1)
+    shared = array.array
     arrays.require_current_device([shared])
     return shared.copy() if copy else shared.view()
 

@@ -78,6 +78,7 @@ class Record:
         self.launches = []  # the name of each raw kernel launched, in order
         self.kernels = []  # each distinct one of them, with `source`, `name` and `options`
         self.allocations = []  # the size in bytes of each new device array
+        self.waits = []  # (the device that waits, the device that it waits for), for each `wait_event`
 
     def __enter__(self):
         _records.append(self)
@@ -93,6 +94,11 @@ _records = []
 def note_sync(cause, count=1):
     for record in _records:
         record.syncs.update([cause] * count)
+
+
+def note_wait(awaited_device):
+    for record in _records:
+        record.waits.append((current_device(), awaited_device))
 
 
 def note_launch(kernel):
@@ -111,6 +117,13 @@ class Allocation:
 
 
 _allocations = {}  # id of the NumPy array that owns the memory -> Allocation
+
+
+pinned = {}  # address -> bytes, of each live buffer of pinned memory
+
+
+def is_pinned(address):
+    return any(start <= address < start + size for start, size in pinned.copy().items())
 
 
 def live_allocations(device):
