@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuragged.arrays import as_axis, as_index_dtype, as_indices, as_int
 from gpuragged.composite import as_tensor
-from gpuragged.dispatch import backend_for, common_device, resolve_device
+from gpuragged.dispatch import backend_for, common_device, read_back, resolve_device
 from gpuragged.dtypes import INT32, OutOfRangeError, number_dtypes
 from gpuragged.partition import RowPartition, partition_from_lengths, uniform_partition
 from gpuragged.rows.nodes import INT64
@@ -144,7 +144,9 @@ class DynamicRaggedShape:
     def static_lengths(self, ragged_lengths: bool = True) -> list[Any]:
         """What `from_lengths` takes. Without `ragged_lengths`, a ragged axis is None."""
         return [
-            tuple(self.row_partitions[axis - 1].lengths.tolist()) if size is None and ragged_lengths else size
+            tuple(read_back(self.row_partitions[axis - 1].lengths))
+            if size is None and ragged_lengths
+            else size
             for axis, size in enumerate(self.sizes)
         ]
 
@@ -207,8 +209,8 @@ def _is_listed(size: Any) -> bool:
 
 def _abridged(rows: RowPartition) -> str:
     if rows.count <= _SHOWN_LENGTHS:
-        return str(tuple(rows.lengths.tolist()))
-    return f"{str(tuple(rows.lengths[:_SHOWN_LENGTHS].tolist()))[:-1]}, ...)"
+        return str(tuple(read_back(rows.lengths)))
+    return f"{str(tuple(read_back(rows.lengths[:_SHOWN_LENGTHS])))[:-1]}, ...)"
 
 
 def _check_nesting(partitions: Sequence[RowPartition], sizes: tuple[int, ...]) -> None:

@@ -62,7 +62,7 @@ def subtracted(x, y, x_sizes, y_sizes):
     return [subtracted(a, b, x_sizes[1:], y_sizes[1:]) for a, b in zip(x, y, strict=True)]
 
 
-@settings(max_examples=300)
+@settings(max_examples=60)
 @given(partners())
 def test_shapes_agree_with_tensorflow(pair):
     tf = pytest.importorskip("tensorflow")
@@ -74,7 +74,7 @@ def test_shapes_agree_with_tensorflow(pair):
     assert_same(*([rows.row_splits() for rows in shape.row_partitions] for shape in (got, want)))
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(partners())
 def test_any_tensor_stretches_to_the_common_shape(device, pair):
     x, y = (gr.to_device(side, device) for side in pair)

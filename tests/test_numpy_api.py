@@ -88,7 +88,7 @@ def test_functions_along_rows(x, function):
         lambda a: np.concatenate([a, a], axis=1),
         lambda a: np.stack([a, np.copy(a)]),
         lambda a: np.tile(a, 2),
-        lambda a: np.take(a, [2, 0], axis=0),
+        lambda a: np.take(a, [-1, 0], axis=0),
         lambda a: np.squeeze(np.expand_dims(np.zeros_like(a), 1), 1),
         lambda a: np.linalg.norm(a, axis=1),
         lambda a: [np.ndim(a), np.size(a), np.array_equal(a, a), np.array_equal(a, a[:1])],

@@ -21,6 +21,7 @@ from gpuragged.composite import Composite, as_tensor
 from gpuragged.dispatch import common_device
 from gpuragged.dtypes import is_float, mean_dtype
 from gpuragged.ops.elementwise import map_items
+from gpuragged.ops.gather import as_index_tensor, gather_axis
 from gpuragged.rows import ufuncs
 from gpuragged.rows.traced import Traced
 from gpuragged.shape import DynamicRaggedShape
@@ -188,7 +189,8 @@ def _tile(a: Any, reps: Any) -> Any:
 
 def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
     values, along = _along(a, axis)
-    return gr.gather(values, indices, axis=along)
+    indices = as_index_tensor(indices, common_device(values, indices), "indices")
+    return gather_axis(values, indices, as_axis(along, values.ndim), wrap=True)
 
 
 def _size(a: Any, axis: int | None = None) -> int:
