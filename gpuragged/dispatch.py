@@ -109,6 +109,11 @@ def transfer(array: Array, device: str) -> Array:
     return array if device_of(array) == device else backend_for(device).fetch(array)
 
 
+def read_back(value: Any) -> Any:
+    """`value.tolist()`, but after the work queued on the value's own device, whichever is current."""
+    return (transfer(value, "cpu") if is_cuda_array(value) else value).tolist()
+
+
 def cached_on_device(build: Callable[[str], Any]) -> Callable[[str], Any]:
     """Caches `build(device)`, apart for each stream, since one stream does not wait for another's uploads."""
     cached = functools.lru_cache(maxsize=64)(lambda device, stream: build(device))

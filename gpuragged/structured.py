@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuragged.arrays import as_axis, as_int
 from gpuragged.composite import Composite, to_device
-from gpuragged.dispatch import common_device, resolve_device
+from gpuragged.dispatch import common_device, read_back, resolve_device
 from gpuragged.interop.exports import Exports
 from gpuragged.ops import indexing
 from gpuragged.ops.items import window
@@ -113,13 +113,15 @@ class StructuredTensor(Composite, Exports):
 
     def to_pyval(self) -> Any:
         """Dicts in nested lists."""
-        columns = [field if isinstance(field, str) else field.tolist() for field in self.flat_fields.values()]
+        columns = [
+            field if isinstance(field, str) else read_back(field) for field in self.flat_fields.values()
+        ]
         if self._count is None:
             return dict(zip(self.flat_fields, columns, strict=True))
         rows = zip(*columns, strict=True) if columns else itertools.repeat((), self._total)
         nested: list[Any] = [dict(zip(self.flat_fields, row, strict=True)) for row in rows]
         for partition in reversed(self.row_partitions):
-            nested = [nested[start:limit] for start, limit in itertools.pairwise(partition.splits.tolist())]
+            nested = [nested[start:limit] for start, limit in itertools.pairwise(read_back(partition.splits))]
         return nested
 
     to_list = tolist = to_pyval
@@ -267,7 +269,7 @@ class StructuredTensor(Composite, Exports):
         if not self.row_partitions:
             return map(self._record, range(len(self)))
         rows, (inner,) = self.row_partitions[0], self._parts()[1]
-        return (window(inner, start, limit) for start, limit in itertools.pairwise(rows.splits.tolist()))
+        return (window(inner, start, limit) for start, limit in itertools.pairwise(read_back(rows.splits)))
 
     def __contains__(self, name: object) -> bool:
         return name in self.flat_fields

@@ -12,7 +12,7 @@ import gpuragged
 from gpuragged.arrays import as_array, as_axis, as_index_dtype
 from gpuragged.backend import Array
 from gpuragged.composite import Composite, as_tensor, to_device
-from gpuragged.dispatch import common_device
+from gpuragged.dispatch import common_device, read_back
 from gpuragged.interop.exports import Exports
 from gpuragged.operators import Operators
 from gpuragged.partition import RowPartition
@@ -288,8 +288,8 @@ class RaggedTensor(Composite, Operators, Exports):
         return nest(self.flat_values, [rows.with_dtype(dtype) for rows in self.nested_row_partitions])
 
     def to_list(self) -> list[Any]:
-        values = self.values.tolist()
-        return [values[start:limit] for start, limit in itertools.pairwise(self.partition.splits.tolist())]
+        values = read_back(self.values)
+        return [values[start:limit] for start, limit in itertools.pairwise(read_back(self.partition.splits))]
 
     tolist = to_list
 
@@ -306,7 +306,7 @@ class RaggedTensor(Composite, Operators, Exports):
         return self.partition.count
 
     def __iter__(self) -> Iterator[Any]:
-        for start, limit in itertools.pairwise(self.partition.splits.tolist()):
+        for start, limit in itertools.pairwise(read_back(self.partition.splits)):
             yield gpuragged.ops.items.window(self.values, start, limit)
 
     def __getitem__(self, key: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 from gpuragged.arrays import as_indices
 from gpuragged.backend import Array, Runs
-from gpuragged.dispatch import backend_of, common_device, transfer
+from gpuragged.dispatch import backend_of, common_device, read_back, transfer
 from gpuragged.dtypes import INT32
 from gpuragged.ops.items import move_items, window
 from gpuragged.partition import RowPartition, partition_from_lengths
@@ -23,7 +23,7 @@ def rows_at_offsets(values: Any, offsets: Array) -> tuple[Any, RowPartition]:
     """The values that the rows hold, and the rows. Unlike splits, offsets may skip values at either end."""
     dtype = INT32 if offsets.dtype == INT32 else INT64
     offsets = _beside(values, offsets, "offsets")
-    first = int(offsets[0])
+    first = read_back(offsets[0])
     with backend_of(offsets).active():
         rows = RowPartition.from_row_splits(offsets - first if first else offsets, dtype=dtype)
     if first < 0 or first + rows.total > len(values):

@@ -11,7 +11,7 @@ import numpy as np
 from gpuragged.arrays import as_int
 from gpuragged.backend import Runs
 from gpuragged.composite import Composite
-from gpuragged.dispatch import common_device
+from gpuragged.dispatch import common_device, read_back
 from gpuragged.ops.items import move_items
 from gpuragged.ops.levels import composed, merge_levels
 from gpuragged.ops.nesting import Partitions, as_operand, peel, renest, unnest
@@ -38,7 +38,7 @@ def _require_room(members: int, values: Any, count: Callable[..., Traced], *args
     rows = args[0]
     whole = uniform_partition(rows.backend, 1, rows.count)
     lengths = [Items(arg.lengths) if isinstance(arg, RowPartition) else arg for arg in args]
-    tuples = round(min(float(apply(count, whole, *lengths)[0]), 1e300))
+    tuples = round(min(float(read_back(apply(count, whole, *lengths))[0]), 1e300))
     if isinstance(values, Composite):
         rows.backend.empty((members, tuples), INT64)
     else:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuragged.arrays import as_int
 from gpuragged.composite import Composite, as_tensor
-from gpuragged.dispatch import common_device, is_array
+from gpuragged.dispatch import common_device, is_array, read_back
 from gpuragged.ops.dims import expand_dims
 from gpuragged.ops.gather import as_index_tensor, gather_axis
 from gpuragged.ops.items import window
@@ -115,4 +115,4 @@ def _at(x: Any, axis: int, index: int) -> Any:
     row = index % rows.count
     if rows.uniform is not None:
         return window(values, row * rows.uniform, (row + 1) * rows.uniform)
-    return window(values, *rows.splits[row : row + 2].tolist())
+    return window(values, *read_back(rows.splits[row : row + 2]))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuragged.backend import Array
-from gpuragged.dispatch import backend_of
+from gpuragged.dispatch import backend_of, read_back
 from gpuragged.ops.items import pick_items
 from gpuragged.partition import RowPartition, partition_from_lengths, uniform_partition
 from gpuragged.rows.apply import Indexed, Items, PerRow, apply, apply_flat
@@ -31,7 +31,7 @@ class Groups(NamedTuple):
         whole = uniform_partition(backend, 1, len(ids))
         ordered, order = (backend.empty(ids.shape, INT64) for _ in range(2))
         backend.sort_rows(ids, whole, False, whole, ordered, order)
-        dropped = int(apply(_count_negative, whole, Items(ordered))[0])
+        dropped = read_back(apply(_count_negative, whole, Items(ordered)))[0]
         splits = backend.empty((count + 1,), INT64)
         backend.splits_from_row_ids(ordered[dropped:], splits)
         return Groups(RowPartition(backend, count, len(ids) - dropped, splits), order[dropped:])

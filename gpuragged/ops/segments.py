@@ -9,7 +9,7 @@ import numpy as np
 from gpuragged.arrays import as_indices, as_int
 from gpuragged.backend import Array
 from gpuragged.composite import as_tensor
-from gpuragged.dispatch import backend_for, common_device
+from gpuragged.dispatch import backend_for, common_device, read_back
 from gpuragged.dtypes import INT32, as_dtype
 from gpuragged.ops import reducers
 from gpuragged.ops.axes import numeric_levels
@@ -149,7 +149,7 @@ def bincount(
     values = values.reshape(-1) if values.dtype.kind == "i" else as_indices(values.reshape(-1), None, "arr")
     whole = uniform_partition(backend, 1, len(values))
     size = max(
-        int(apply(_largest, whole, Items(values))[0]) + 1,
+        int(read_back(apply(_largest, whole, Items(values)))[0]) + 1,
         0 if minlength is None else as_int(minlength, "minlength", 0),
     )
     size = size if maxlength is None else min(size, as_int(maxlength, "maxlength", 0))

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuragged.arrays import as_array, as_indices, as_int
 from gpuragged.composite import as_tensor
-from gpuragged.dispatch import backend_of, common_device
+from gpuragged.dispatch import backend_of, common_device, read_back
 from gpuragged.dtypes import as_dtype
 from gpuragged.ops.nesting import as_operand, peel, renest, shared_levels, unnest
 from gpuragged.ops.padding import fill_item, pad_rows
@@ -112,7 +112,9 @@ def sequence_mask(
     backend, flat = backend_of(lengths), lengths.reshape(-1)
     if maxlen is None:
         whole = uniform_partition(backend, 1, len(flat))
-        maxlen = partitions[-1].longest if partitions else int(apply(_largest, whole, Items(flat))[0])
+        maxlen = (
+            partitions[-1].longest if partitions else int(read_back(apply(_largest, whole, Items(flat)))[0])
+        )
     limit = as_int(maxlen, "maxlen", 0)
     width = _rounded_up(limit, multiple_of)
     if width > limit:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from typing import Any
 
 import numpy as np
 
 from gpuragged.backend import Array
-from gpuragged.dispatch import transfer
+from gpuragged.dispatch import cached_on_device, transfer
 from gpuragged.dtypes import OutOfRangeError, as_dtype, computes, is_float, number_dtypes
 from gpuragged.ops.items import pick_items
 from gpuragged.partition import RowPartition
@@ -64,7 +63,7 @@ def to_number(input: Any, out_type: Any = None, name: Any = None) -> Any:
     return nest(numbers.reshape(text.shape), partitions)
 
 
-@functools.cache
+@cached_on_device
 def _powers_of_ten(device: str) -> Array:
     return transfer(np.array([10**place for place in range(DIGITS)], UINT64), device)
 

@@ -7,7 +7,6 @@ or a power beyond 27, the host compares the string with the midpoint of the two.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
@@ -16,7 +15,7 @@ import ml_dtypes
 import numpy as np
 
 from gpuragged.backend import Array
-from gpuragged.dispatch import backend_of, transfer
+from gpuragged.dispatch import backend_of, cached_on_device, transfer
 from gpuragged.rows.apply import Indexed, Items, apply_flat
 from gpuragged.rows.lookup import load
 from gpuragged.rows.nodes import INT64
@@ -46,7 +45,7 @@ def nearest_floats(
     return bits.view(dtype), unsettled
 
 
-@functools.cache
+@cached_on_device
 def _scaled_powers(device: str) -> list[Array]:
     """Each power of ten as (high * 2**64 + low) * 2**scale, with the top bit set, rounded up."""
     highs, lows, scales = [], [], []
@@ -81,7 +80,7 @@ def _nearest(
     whole = _high_product(normal, high) + (fraction < carried).astype(UINT64)
     scale = load(scales, entry) + number(128) - shift.astype(INT64)
 
-    # The value is (whole + fraction / 2**64) * 2**scale, give or take a last bit and the digits that were cut.
+    # The value is (whole + fraction / 2**64) * 2**scale, but for a last bit and any digits that were cut.
     borderline = (abs(exponent) > number(_EXACT_POWER)) & (fraction + word(1) <= word(1))
     inexact = (fraction != word(0)) | borderline | cut_short
     below = borderline.astype(UINT64)
