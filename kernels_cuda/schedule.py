@@ -21,6 +21,7 @@ MANY_COLUMNS = 8  # from here on, an item of float32 fills a 32-byte sector of m
 # How many rows are listed is known only on the device, so a fixed grid strides over them.
 # This is several waves on the largest GPUs, and little to launch when the list is nearly empty.
 MOST_BLOCKS = 8192
+_UINT64 = np.dtype(np.uint64)
 
 
 class RowKernels:
@@ -54,6 +55,15 @@ def kernels_of(program: Program) -> RowKernels:
     if "cuda" not in program.compiled:
         program.compiled["cuda"] = RowKernels(program)
     return program.compiled["cuda"]
+
+
+def empty_list(backend: CudaBackend, capacity: int) -> Array | None:
+    """The memory of a RowList in row_lists.cuh. Only its tally is cleared."""
+    if not capacity:
+        return None
+    memory = backend.empty((1 + 4 * capacity,), _UINT64)
+    memory.data.memset_async(0, _UINT64.itemsize)
+    return memory
 
 
 def run_rows(
@@ -118,16 +128,12 @@ class _Job(NamedTuple):
             most_giant = min(count, total // (piece + 1))
         long_list = giant_list = None
         if not is_uniform:
-            long_list, giant_list = self.empty_list(most_long), self.empty_list(most_giant)
+            long_list, giant_list = (empty_list(self.backend, most) for most in (most_long, most_giant))
             self.run_short(rows.splits, shape, short, long_list, giant_list)
         if most_long:
             self.launch(self.block_kernel("long_rows"), self.blocks_over(most_long), long_list, *shape)
         if most_giant:
             self.run_giants(giant_list, shape, most_giant, total // piece + most_giant)
-
-    def empty_list(self, capacity: int) -> Array | None:
-        """The memory of a RowList in row_lists.cuh."""
-        return self.backend.xp.zeros(1 + 4 * capacity, np.uint64) if capacity else None
 
     def run_short(
         self, splits: Array | None, shape: tuple[int, ...], short: int, *lists: Array | None
@@ -137,9 +143,10 @@ class _Job(NamedTuple):
             blocks = blocks_for(rows.count * self.width, BLOCK)
             self.launch(self.kernels.get("short_rows.cu", "short_columns"), blocks, *args)
             return
-        # A warp's share is one round's work where the input is small, and at most 16.
+        # A warp's share is one round's work where the input is small, and at most 16. Long rows are only
+        # listed, for a search and an atomic add in each warp, so a warp takes several of those too.
         work = rows.total + rows.count * self.kernels.items
-        share = min(max(work // (MOST_BLOCKS * WARPS), short), 16 * short)
+        share = min(max(work // (MOST_BLOCKS * WARPS), short, 4 * rows.total // rows.count), 16 * short)
         self.launch(
             self.kernels.get("short_rows.cu", "short_rows"), blocks_for(work, share * WARPS), *args, share
         )

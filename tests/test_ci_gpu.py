@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+ROOT = Path(__file__).parent.parent
 FILES = {
     "pyproject.toml": '[project]\ndependencies = ["numpy>=2"]',
     "cupy.py": """
@@ -21,7 +23,10 @@ cuda.runtime.driverGetVersion.return_value = 13000
     "gpuragged/__init__.py": "",
     "gpuragged/__main__.py": "import pathlib, sys; pathlib.Path(sys.argv[-1]).write_text('[]')",
     "tests/conftest.py": "def pytest_addoption(parser): parser.addoption('--backend')",
-    "tests/test_kernel.py": "def test_backend(request): assert request.config.getoption('backend') == 'cuda'",
+    "tests/test_kernel.py": """
+def test_on_cuda(request): assert request.config.getoption('backend') == 'cuda'
+def test_without_a_device(): assert False
+""",
     "bin/compute-sanitizer": "#!/bin/sh\nexit 0",
 }
 
@@ -33,7 +38,7 @@ def checkout(tmp_path):
         (tmp_path / name).write_text(text)
     (tmp_path / "bin/compute-sanitizer").chmod(0o755)
     (tmp_path / "ci").mkdir()
-    shutil.copy(Path(__file__).parent.parent / "ci/gpu", tmp_path / "ci")
+    shutil.copy(ROOT / "ci/gpu", tmp_path / "ci")
     return tmp_path
 
 
@@ -63,10 +68,10 @@ def test_every_stage_reports_with_the_cards_name(checkout):
 
 
 def test_a_failure_fails_the_run_but_later_stages_go_on(checkout):
-    (checkout / "tests/test_kernel.py").write_text("def test_wrong(): assert False")
+    (checkout / "tests/test_kernel.py").write_text("def test_wrong_on_cuda(): assert False")
     (checkout / "bin/compute-sanitizer").write_text('#!/bin/sh\ncase "$*" in *racecheck*) exit 1;; esac')
     assert run(checkout).returncode == 1
-    assert result_of(checkout, "tests")["failed"] == ["tests.test_kernel::test_wrong"]
+    assert result_of(checkout, "tests")["failed"] == ["tests.test_kernel::test_wrong_on_cuda"]
     outcomes = [result_of(checkout, stage)["outcome"] for stage in ("tests", "sanitizer", "bench")]
     assert outcomes == ["failed", "failed", "passed"]
 
@@ -76,6 +81,18 @@ def test_a_stage_that_overruns_is_stopped(checkout):
     assert run(checkout, "bench", "--seconds", "0.5").returncode == 1
     assert result_of(checkout, "bench")["outcome"] == "timed out"
     assert not (checkout / "out/tests-result.json").exists()
+
+
+def test_tests_that_overrun_still_report_those_that_ran(checkout):
+    (checkout / "tests/test_kernel.py").write_text(
+        "import time\ndef test_wrong_on_cuda(): assert False\ndef test_slow_on_cuda(): time.sleep(600)"
+    )
+    assert run(checkout, "tests", "--seconds", "8").returncode == 1
+    assert result_of(checkout, "tests")["failed"] == ["tests.test_kernel::test_wrong_on_cuda"]
+
+
+def test_the_sanitized_files_exist():
+    assert all((ROOT / file).exists() for file in runpy.run_path(str(ROOT / "ci/gpu"))["SANITIZED"])
 
 
 def test_without_a_gpu_nothing_runs(checkout):

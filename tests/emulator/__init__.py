@@ -11,8 +11,8 @@ reports an access out of bounds or misaligned, a race (even of equal values), a 
 memory, a divergent barrier or warp collective, signed overflow, or an argument of the wrong type.
 
 Not modelled: speed, overlap between streams, weak memory order, fused multiply-add, the flushing of float32
-subnormals, saturation in plain float-to-integer casts, and `__launch_bounds__`. g++ also accepts code that
-NVRTC refuses, so `python -m tests.nvrtc` compiles every kernel left in the folder GPURAGGED_KERNEL_LOG.
+subnormals, saturation in a kernel's plain float-to-integer casts, and `__launch_bounds__`. g++ accepts code
+that NVRTC refuses, so `python -m tests.nvrtc` compiles every kernel left in the folder GPURAGGED_KERNEL_LOG.
 Compiled kernels are kept in the user's cache folder, or in GPURAGGED_EMULATOR_CACHE.
 """
 

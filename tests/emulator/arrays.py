@@ -33,6 +33,11 @@ def require_current_device(arrays):
             )
 
 
+def _require_own_stream(array):
+    if get_current_stream() != get_current_stream(array.device.id):
+        raise machine.UndefinedOnDevice("CuPy would wait for the current device's stream, not the array's")
+
+
 def view_of(memory):
     array = object.__new__(ndarray)
     array._memory = memory
@@ -264,10 +269,8 @@ class ndarray:
         self._memory[...] = arr
 
     def get(self, stream=None, order="C", out=None, blocking=True):
-        if stream is None and get_current_stream() != get_current_stream(self.device.id):
-            raise machine.UndefinedOnDevice(
-                "CuPy would wait for the current device's stream, not the array's"
-            )
+        if stream is None:
+            _require_own_stream(self)
         machine.note_sync("get", int(blocking))
         if out is None:
             return self._memory.copy(order)
@@ -326,6 +329,7 @@ def _method(name):
 
 def _read_back(name):
     def method(self, *args):
+        _require_own_stream(self)
         machine.note_sync(name.strip("_"))
         return getattr(self._memory, name)(*args)
 
