@@ -105,6 +105,16 @@ def test_a_number_is_never_rounded_wrapped_or_guessed(saved, cell, dtype):
     assert "line 2" in dataset.dropped.causes[0]
 
 
+@given(
+    st.lists(st.sampled_from([b"1", b",", b'"', b" ", b"\n", b"\r", b"\xff", b"1,a\n"])), st.integers(1, 9)
+)
+def test_damaged_files_read_the_same_wherever_they_are_cut(saved, parts, size):
+    path = saved(b"".join(parts))
+    whole, cut = (outcomes(CsvDataset(path, [0, ""], buffer_size=each)) for each in (None, size))
+    assert all(isinstance(each, tuple | BadRecordError) for each in whole)
+    assert list(map(str, whole)) == list(map(str, cut))
+
+
 def test_a_stray_quote_costs_no_later_rows(saved):
     assert plain(CsvDataset(saved('1,5" nail\n2,b\n3,"c"\n'), [0, ""])) == [
         (1, '5" nail'),

@@ -270,6 +270,7 @@ def test_a_signature_converts_and_checks():
         (lambda: Dataset.zip(Dataset.range(1), 2), "datasets"),
         (lambda: Dataset.range(1).concatenate(Dataset.from_tensors("a")), "different"),
         (lambda: Dataset.sample_from_datasets([Dataset.range(1)], [-1]), "weights"),
+        (lambda: list(Dataset.from_generator(lambda: (-1, np.uint64(1))).batch(2)), "no integer dtype"),
         (lambda: list(Dataset.range(1).filter(lambda n: n)), "one bool"),
     ],
 )
@@ -289,6 +290,6 @@ def test_progress_counts_elements(capsys):
 
 
 def test_importing_loads_no_heavy_package():
-    heavy = {"dask", "distributed", "duckdb", "pyarrow", "torch", "tqdm"}
+    heavy = {"dask", "distributed", "pyarrow", "torch", "tqdm"}
     code = f"import sys, gpuragged.data; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -172,6 +172,9 @@ def _stacked(items: list[Any], depth: int) -> Any:
     model = next((item for item in items if isinstance(item, Text)), items[0]) if model is None else model
     if isinstance(model, RaggedTensor | StructuredTensor):
         return _stacked_composites(items, model)
+    dtypes = {item.dtype for item in items if _is_filled(item)}
+    if {dtype.kind for dtype in dtypes} == {"i", "u"} and np.result_type(*dtypes).kind == "f":
+        raise TypeError("some are uint64 and some are signed, and no integer dtype holds both")
     if depth == 0:
         if len(shapes := dict.fromkeys(item.shape for item in items)) > 1:
             first, second, *_ = shapes

@@ -71,16 +71,8 @@ class ParquetReader:
         return record_of(self._names, self._specs)
 
     def _column_specs(self, schema: pa.Schema, path: str) -> list[Any]:
-        found = []
-        for position in positions_by_name(self._names, schema.names, path):
-            field = schema.field(position)
-            try:
-                found.append(specs.of_item(_tensor(pa.nulls(0, field.type), field)))
-            except (TypeError, ValueError) as error:
-                raise ValueError(
-                    f"{path}, column {field.name!r}: {error}; pass columns= to leave it out"
-                ) from None
-        return found
+        fields = map(schema.field, positions_by_name(self._names, schema.names, path))
+        return [specs.of_item(_tensor(path, pa.nulls(0, field.type), field)) for field in fields]
 
     def __call__(self, run: Run, files: Sequence[str]) -> Stream:
         return read_each(self._read, run, files)
@@ -115,9 +107,9 @@ class ParquetReader:
         nulls = np.array(list(map(_holds_null, columns, fields)))
         good = ~nulls.any(axis=0)
         bad = np.flatnonzero(~good)
-        kept = list(
-            map(_tensor, [column.filter(good) for column in columns] if len(bad) else columns, fields)
-        )
+        if len(bad):
+            columns = [column.filter(good) for column in columns]
+        kept = [_tensor(path, *pair) for pair in zip(columns, fields, strict=True)]
         errors = (
             BadRecordError(
                 f"{path}, row {first_row + row}, column {self._names[nulls[:, row].argmax()]!r}: "
@@ -125,13 +117,16 @@ class ParquetReader:
             )
             for row in bad
         )
-        block = Columns.of(record_of(self._names, kept), len(columns[0]) - len(bad))
+        block = Columns.of(record_of(self._names, kept), len(columns[0]))
         return around_failures(block, bad - np.arange(len(bad)), errors)
 
 
-def _tensor(column: pa.Array, field: pa.Field) -> Any:
+def _tensor(path: str, column: pa.Array, field: pa.Field) -> Any:
     """A copy, as Arrow's memory is read-only. The field's notes tell what Arrow's type cannot."""
-    records = from_arrow(pa.record_batch([column], pa.schema([field.with_type(column.type)])))
+    try:
+        records = from_arrow(pa.record_batch([column], pa.schema([field.with_type(column.type)])))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path}, {error}. To leave a column out, pass columns=") from None
     return leaves.copy(records.field_value(field.name))
 
 

@@ -31,7 +31,7 @@ def single(element: Any, run: Run) -> Stream:
 
 def numbers(values: range, dtype: np.dtype, run: Run) -> Stream:
     while part := values[: _BLOCK_BYTES // 8]:
-        block = np.arange(len(part)) * np.int64(part.step) + np.int64(part.start)
+        block = np.arange(len(part)) * np.int64(part.step if len(part) > 1 else 0) + np.int64(part.start)
         yield Columns.of(block.astype(dtype, copy=False), len(part))
         values = values[len(part) :]
 
