@@ -1,5 +1,6 @@
 """Ragged tensors on fused CUDA and Numba kernels, chosen by the array's device."""
 
+from gpuragged import data as data
 from gpuragged import strings as strings
 from gpuragged.composite import to_device as to_device
 from gpuragged.dispatch import best_device as best_device
