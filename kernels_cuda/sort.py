@@ -10,7 +10,7 @@ import numpy as np
 from gpuragged.backend import Array, Rows
 from gpuragged.dtypes import infinity_bits
 from gpuragged.kernels_cuda.launch import THREADS, blocks_for, kernel, launch
-from gpuragged.kernels_cuda.schedule import BLOCK, MOST_BLOCKS, WARP
+from gpuragged.kernels_cuda.schedule import BLOCK, MOST_BLOCKS, WARP, empty_list
 from gpuragged.rows.nodes import INT64
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def sort_rows(
         return 0 if is_uniform else min(count - 1, (total - longest) // (above + 1))
 
     most = most_rows(SHORT, BY_WARP), most_rows(BY_WARP, TILE), most_rows(TILE, longest)
-    lists = [backend.xp.zeros(1 + 4 * size, np.uint64) if size and not is_uniform else None for size in most]
+    lists = [None if is_uniform else empty_list(backend, size) for size in most]
     if longest <= SHORT or not is_uniform:
         run("short_rows", BLOCK, blocks_for(count, BLOCK), *results, *lists)
     for threads, size, listed in zip((WARP, THREADS), most, lists, strict=False):
