@@ -14,6 +14,7 @@ from gpuragged.bench import reference as ref
 from gpuragged.bench.inputs import CONTEXT, DISCOUNT, TOP, VOCABULARY
 from gpuragged.bench.reference import Function, each, mapped, reduced
 from gpuragged.bench.rows import splits_of
+from gpuragged.partition import RowPartition
 
 
 @dataclass(frozen=True)
@@ -79,10 +80,9 @@ FAMILIES: dict[str, list[Case]] = {
              row=lambda i, x: np.concatenate([x.values[j] for j in range(*x.splits[i : i + 2])])),
         Case("to_row_ids", "x", lambda x: x.value_rowids(), reads="splits",
              whole=lambda x: np.arange(len(x)).repeat(x.lengths)),
-        Case("from_row_ids", "row_ids count", lambda *ids: gr.RowPartition.from_value_rowids(*ids).row_splits(),
+        Case("from_row_ids", "row_ids count", lambda *ids: RowPartition.from_value_rowids(*ids).row_splits(),
              whole=lambda ids, count: splits_of(np.bincount(ids, minlength=count))),
-        Case("from_lengths", "lengths", lambda lengths: gr.RowPartition.from_row_lengths(lengths).row_splits(),
-             whole=splits_of),
+        Case("from_lengths", "lengths", lambda n: RowPartition.from_row_lengths(n).row_splits(), whole=splits_of),
     ],
     "reductions": [
         Rounded("std", "floats", _along(gr.reduce_std), reduced(np.std)),
@@ -98,11 +98,11 @@ FAMILIES: dict[str, list[Case]] = {
     ],
     "scans": [
         Case("cummax", "x", _along(gr.cummax), _down(np.maximum.accumulate)),
-        Rounded("log_softmax", "floats", _along(gr.log_softmax), mapped(lambda row: row - ref.logsumexp(row))),
+        Rounded("log_softmax", "floats", _along(gr.log_softmax), mapped(lambda x: x - ref.logsumexp(x))),
         Rounded("linear_scan", "floats", partial(gr.linear_scan, decay=DISCOUNT, reverse=True),
                 mapped(ref.discounted), vectors=False),
         Case("shift", "x", _along(gr.shift), mapped(lambda row: np.insert(row[:-1], 0, 0, axis=0))),
-        Rounded("diff", "numbers", _along(gr.diff), mapped(lambda row: np.diff(row, axis=0, prepend=row[:1]))),
+        Rounded("diff", "numbers", _along(gr.diff), mapped(lambda x: np.diff(x, axis=0, prepend=x[:1]))),
         Scalar("local_index", "x", gr.local_index, each(lambda row: np.arange(len(row))), reads="splits"),
     ],
     "elementwise": [
@@ -116,15 +116,15 @@ FAMILIES: dict[str, list[Case]] = {
         Partial("head", "x half", lambda x, stop: x[:, :stop], each(lambda row, stop: row[:stop])),
         Case("reverse", "x", lambda x: gr.reverse(x, [1]), each(lambda row: row[::-1])),
         Case("tile", "x", lambda x: gr.tile(x, [1, 2, 1][: x.ndim]), each(lambda x: np.concatenate([x, x]))),
-        Case("append", "x other", lambda *both: gr.concat(both, 0),
-             whole=lambda x, y: type(x)(np.concatenate([x.values, y.values]), splits_of(np.r_[x.lengths, y.lengths]))),
+        Case("append", "x other", lambda *both: gr.concat(both, 0), whole=ref.appended),
         Case("range", "lengths", gr.range, lambda i, lengths: np.arange(lengths[i])),
         Case("sequence_mask", "clipped width", gr.sequence_mask, lambda i, n, width: np.arange(width) < n[i]),
         Scalar("constant", "lists", gr.constant, lambda i, lists: np.array(lists[i])),
         Scalar("combinations", "few", partial(gr.combinations, n=2), each(ref.pairs)),
         Scalar("cartesian", "few", lambda x: gr.cartesian(x, x),
                each(lambda row: (row.repeat(len(row)), np.tile(row, len(row))))),
-        Scalar("pack", "ids", partial(gr.pack, length=CONTEXT, overflow="split"), each(np.asarray), **_PACKED),
+        Scalar("pack", "ids", partial(gr.pack, length=CONTEXT, overflow="split"),
+               each(np.asarray), **_PACKED),
     ],
     "sorting": [
         Case("argsort", "x", _along(gr.argsort), _down(np.argsort, stable=True)),
@@ -139,8 +139,9 @@ FAMILIES: dict[str, list[Case]] = {
                each(lambda x, cut: tuple(field[x["f0"] > cut] for field in x.values()))),
     ],
     "text": [
-        Scalar("parse_ids", "cells", jobs.parse_ids, lambda i, cells: np.array(cells[i].split("|"), np.int64)),
-        Scalar("text_length", "cells", partial(gr.strings.length, unit="UTF8_CHAR"), whole=np.strings.str_len),
+        Scalar("parse_ids", "cells", jobs.parse_ids, lambda i, x: np.array(x[i].split("|"), np.int64)),
+        Scalar("text_length", "cells", partial(gr.strings.length, unit="UTF8_CHAR"),
+               whole=np.strings.str_len),
         Scalar("csv_batches", "csv", jobs.csv_batches, rounding="relative",
                whole=lambda path: tuple(np.loadtxt(path, delimiter=",", ndmin=2).T)),
     ],

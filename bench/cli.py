@@ -14,8 +14,8 @@ from gpuragged.bench.rows import UsageError
 
 _LISTS = {
     "--ops": "ops, families, or all (default: headline,engine)",
-    "--shapes": "short, medium, long, skewed, or another mean length, like 16 or medium:300 (default: stdlib, "
-    "the lines of Python's standard library as bytes)",
+    "--shapes": "short, medium, long, skewed, or another mean length, like 16 or medium:300 "
+    "(default: stdlib, the lines of Python's standard library as bytes)",
     "--sizes": "in values, like 10M, or in rows, like 32rows (default: 10M, or 256M on a GPU)",
     "--dtypes": "like float32 or int64, or vectors, like float32x64",
     "--peers": "libraries to compare with, or none (default: all)",

@@ -66,6 +66,7 @@ def _traffic(case: Case, inputs: Sequence[Any], arguments: Sequence[Any], result
 def _fastest_way(peer: Peer, case: Case, inputs: Sequence[Any]) -> tuple[Record, Entry | None, Any]:
     """Tries each of the peer's methods for the case. Gives the quickest, and its plain result."""
     record: Record = {"status": "n/a"}
+    tried: dict[str, Record] = {}
     best, best_result, arguments = None, None, None
     for name, method in peer.methods(case.name).items():
         try:
@@ -74,15 +75,15 @@ def _fastest_way(peer: Peer, case: Case, inputs: Sequence[Any]) -> tuple[Record,
             seconds, result = clocked(lambda: method(*arguments), peer.device)  # noqa: B023 (called at once)
             if seconds < _PATIENCE or peer.device != "cpu":
                 seconds = min(sample(entry, peer.device) for _ in range(3 if seconds < 0.02 else 1))
-            entry.estimate = seconds
+            entry.estimate, tried[name] = seconds, {"seconds": seconds}
             if best is None or seconds < best.estimate:
                 record, best, best_result = {"method": name}, entry, peer.plain(result)
             del result
         except BaseException as error:  # a panic in Polars is not an Exception
-            failure = _failure(error)
-            if failure["status"] == "failed" or (best is None and record["status"] == "n/a"):
-                peer.failures[name] = failure
-                record = record if best else failure
+            if (failure := _failure(error))["status"] != "n/a":
+                tried[name] = failure
+    if tried:
+        record = (record if best else next(iter(tried.values()))) | {"tried": tried}
     return record, best, best_result
 
 

@@ -97,6 +97,10 @@ def column_sums(x: Rows) -> np.ndarray:
     return summed_by(x.values, positions, x.lengths.max())
 
 
+def appended(x: Rows, y: Rows) -> Rows:
+    return Rows(np.concatenate([x.values, y.values]), splits_of(np.concatenate([x.lengths, y.lengths])))
+
+
 def grouped(values: np.ndarray, keys: np.ndarray, then: np.ndarray | None = None) -> Rows:
     order = np.lexsort([keys] if then is None else [then, keys])
     return Rows(values[order], splits_of(np.unique(keys, return_counts=True)[1]))

@@ -90,7 +90,7 @@ def closing(run: Record) -> str:
         "",
         "ours: the median, planning a fresh partition included. spread: between its quartiles.",
         "floor: the bytes that must move, at a copy's rate. copy: the floor as a share of our time.",
-        "fresh: the floor with the result in fresh memory. ratio: the time of the fastest peer (*) over ours.",
+        "fresh: the floor with the result in fresh memory. ratio: the fastest peer's time (*) over ours.",
         "A peer that is wrong still counts as the fastest; its time is in the JSON.",
         "",
     ]

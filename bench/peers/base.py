@@ -27,7 +27,6 @@ class Peer:
 
     def __init__(self, device: str) -> None:
         self.device = device
-        self.failures: dict[str, Any] = {}
 
     def methods(self, case: str) -> dict[str, Callable[..., Any]]:
         return {name: getattr(self, name) for name in dir(self) if name.partition("__")[0] == case}

@@ -140,7 +140,7 @@ class Polars(Peer):
 
     def scale(self, x: Any) -> Any:
         _lists(x)
-        return x * 3
+        return x * pl.Series([3], dtype=x.dtype.inner)
 
     def range(self, lengths: Any) -> Any:
         return pl.int_ranges(0, lengths, eager=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import warnings
 from typing import Any
 
@@ -22,6 +23,7 @@ class Torch(Composed):
         if device != "cpu" and not torch.cuda.is_available():
             raise ImportError("this build of torch has no CUDA")
         super().__init__(device)
+        logging.getLogger("torch.fx._symbolic_trace").setLevel(logging.ERROR)  # nested tensors set it off
 
     def from_array(self, array: Any) -> Any:
         require(array.dtype.kind != "u" or array.itemsize == 1, "torch has few ops on wide unsigned integers")
