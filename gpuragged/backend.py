@@ -60,7 +60,10 @@ class Runs(NamedTuple):
 
 class Backend(Protocol):
     device: str
-    xp: ModuleType  # numpy or cupy, for row-sized bookkeeping
+
+    @property
+    def xp(self) -> ModuleType:
+        """numpy or cupy, for row-sized bookkeeping."""
 
     def active(self) -> AbstractContextManager[Any]:
         """Makes this the current device, for calls into `xp`. The primitives see to that themselves."""
