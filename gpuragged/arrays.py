@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuragged.backend import Array
 from gpuragged.dispatch import backend_for, common_device, device_of, is_cuda_array, transfer
-from gpuragged.dtypes import INT32, OutOfRangeError, as_dtype, is_float, number_dtypes
+from gpuragged.dtypes import INT32, OutOfRangeError, as_dtype, finite_range, number_dtypes
 from gpuragged.rows.nodes import INT64
 
 _DLPACK_CUDA = 2
@@ -63,6 +63,9 @@ def convert(array: Array, dtype: np.dtype, name: str) -> Array:
         converted = array.astype(dtype)
         if dtype.kind in "biu" and not np.can_cast(array.dtype, dtype):
             changed = (converted != array).reshape(-1)
+            if array.dtype.kind in "fV" and array.itemsize <= dtype.itemsize == 8:
+                # A GPU saturates, and the largest integer then rounds back to the float beyond it.
+                changed |= converted.reshape(-1) == dtype.type(np.iinfo(dtype).max)
             if changed.any():
                 value = array.reshape(-1)[int(changed.argmax())].item()
                 raise OutOfRangeError(f"{name} holds {value}, which does not fit in {dtype}")
@@ -78,18 +81,17 @@ def _from_python(value: Any, dtype: Any, name: str) -> np.ndarray:
     while isinstance(leaf, list | tuple | range) and len(leaf):
         leaf = leaf[0]
     wanted = None if dtype is None else as_dtype(dtype)
-    if array.dtype.kind in "Of" and array.size and type(leaf) is int:
+    to_integers = wanted.kind in "iu" if wanted is not None else type(leaf) is int
+    may_have_rounded = to_integers and array.dtype.kind == "f" and (abs(array.astype(float)) >= 2**53).any()
+    if array.dtype.hasobject or may_have_rounded:
         # NumPy turns integers that no one dtype holds into floats or objects.
         exact = np.array(value, object)
-        if all(type(number) is int for number in exact.flat):
-            wanted = wanted or INT64
-            try:
-                return exact.astype(float).astype(wanted) if is_float(wanted) else exact.astype(wanted)
-            except OverflowError:
-                raise OutOfRangeError(f"{name} holds an integer that does not fit in {wanted}") from None
-    if array.dtype.hasobject:
-        odd = next(x for x in array.flat if not isinstance(x, int | float | np.generic))
-        raise TypeError(f"{name} must hold numbers, not {odd!r}")
+        for number in exact.flat:
+            if not isinstance(number, int | float | np.generic | np.ndarray):
+                raise TypeError(f"{name} must hold numbers, not {number!r}")
+        if wanted is None:
+            wanted = INT64 if all(isinstance(x, int | np.integer) for x in exact.flat) else number_dtypes()[1]
+        return _from_objects(exact, wanted, name)
     if array.dtype.kind in "US" and not isinstance(leaf, np.generic | np.ndarray):
         raise TypeError(f"{name} must hold numbers, not text")
     if wanted is None and not isinstance(leaf, np.generic | np.ndarray):
@@ -100,6 +102,21 @@ def _from_python(value: Any, dtype: Any, name: str) -> np.ndarray:
             narrow = array.astype(integer)
             return narrow if (narrow == array).all() else array
     return array if wanted is None else convert(array, wanted, name)
+
+
+def _from_objects(numbers: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
+    if dtype.kind not in "iu":
+        try:
+            return convert(numbers.astype(float), dtype, name)
+        except OverflowError:
+            raise OutOfRangeError(f"{name} holds an integer that does not fit in {dtype}") from None
+    low, high = finite_range(dtype)
+    plain = [x if type(x) in (int, float) else np.asarray(x).item() for x in numbers.flat]
+    for number in plain:
+        if not low <= number <= high or number % 1:
+            shown = "an integer" if type(number) is int and number.bit_length() > 128 else number
+            raise OutOfRangeError(f"{name} holds {shown}, which does not fit in {dtype}")
+    return np.array(plain, object).astype(dtype).reshape(numbers.shape)
 
 
 def _from_foreign(value: Any, name: str) -> Array:

@@ -12,14 +12,13 @@ import pyarrow.compute as pc
 from gpuragged.arrays import as_array, contiguous
 from gpuragged.dispatch import backend_for
 from gpuragged.dtypes import BFLOAT16, INT32, number_dtypes
-from gpuragged.interop.arrow_out import DTYPE_KEY, SIZE_KEY, SPLITS_KEY, Notes
+from gpuragged.interop.arrow_out import DTYPE_KEY, SIZE_KEY, SPLITS_KEY, Notes, require_shallow
 from gpuragged.interop.layouts import under
-from gpuragged.interop.nulls import NullError, in_field, in_rows, own_fills
+from gpuragged.interop.nulls import NullError, in_field, in_rows, own_fills, require_distinct
 from gpuragged.ops.items import join_items
 from gpuragged.partition import RowPartition, uniform_partition
 from gpuragged.rows.nodes import INT64
 from gpuragged.structured import StructuredTensor
-from gpuragged.tensor import MAX_RANK
 from gpuragged.text import Text, text_of
 
 
@@ -35,20 +34,12 @@ def from_arrow(array: Any, fill_null: Any = None) -> Any:
     <RaggedTensor [[1, 0], [], [3]] int64>
     """
     if isinstance(array, pa.Table | pa.RecordBatch):
-        _require_shallow(pa.struct(array.schema))
+        require_shallow(array.schema.types)
         return _records(list(array.schema), array.columns, array.num_rows, fill_null)
     if not isinstance(array, pa.Array | pa.ChunkedArray):
         array = pa.array(array) if hasattr(array, "__arrow_c_array__") else pa.chunked_array(array)
-    _require_shallow(array.type)
+    require_shallow([array.type])
     return _column(array, None, fill_null)
-
-
-def _require_shallow(kind: pa.DataType) -> None:
-    kinds = [kind]
-    for _ in range(MAX_RANK):
-        kinds = [own.field(place).type for own in kinds for place in range(own.num_fields)]
-    if kinds:
-        raise ValueError(f"the Arrow type nests deeper than the limit of {MAX_RANK} levels")
 
 
 def _column(array: pa.Array | pa.ChunkedArray, notes: Notes | None, fill: Any) -> Any:
@@ -105,8 +96,7 @@ def _refuse_nulls(array: pa.Array, unfilled: bool = True) -> None:
 
 def _records(fields: list[pa.Field], columns: list[Any], count: int, fill: Any) -> Any:
     names = [field.name for field in fields]
-    if len(set(names)) < len(names):
-        raise ValueError(f"two fields are named {next(name for name in names if names.count(name) > 1)!r}")
+    require_distinct(names)
     tensors = {}
     for field, column, own_fill in zip(fields, columns, own_fills(names, fill), strict=True):
         with in_field(field.name):

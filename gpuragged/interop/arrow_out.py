@@ -13,7 +13,7 @@ from gpuragged.dtypes import BFLOAT16, INT32
 from gpuragged.interop.nulls import in_field
 from gpuragged.partition import RowPartition
 from gpuragged.structured import StructuredTensor
-from gpuragged.tensor import RaggedTensor
+from gpuragged.tensor import MAX_RANK, RaggedTensor
 from gpuragged.text import Text
 
 # These keys are in users' Parquet files, so they keep their meaning.
@@ -57,7 +57,15 @@ def to_table(columns: Any) -> pa.Table:
             raise ValueError(
                 f"column {field.name!r} has {len(array)} rows, but {fields[0].name!r} has {len(arrays[0])}"
             )
+    require_shallow([field.type for field in fields])
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+
+
+def require_shallow(kinds: list[pa.DataType]) -> None:
+    for _ in range(MAX_RANK):
+        kinds = [own.field(place).type for own in kinds for place in range(own.num_fields)]
+    if kinds:
+        raise ValueError(f"the Arrow type nests deeper than the limit of {MAX_RANK} levels")
 
 
 def _on_host(x: Any) -> Any:

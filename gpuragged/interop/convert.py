@@ -13,7 +13,7 @@ from gpuragged.arrays import as_array
 from gpuragged.composite import Composite, as_tensor, to_device
 from gpuragged.dispatch import backend_for, backend_of, is_array
 from gpuragged.interop.layouts import rows_at_offsets
-from gpuragged.interop.nulls import in_field, own_fills
+from gpuragged.interop.nulls import in_field, own_fills, require_distinct
 from gpuragged.ops.construct import constant
 from gpuragged.ops.levels import with_ragged_rank
 from gpuragged.partition import uniform_partition
@@ -70,8 +70,7 @@ def _converted(obj: Any, fill: Any) -> Any:
     if _is(obj, "tensorflow", "RaggedTensor", "Tensor"):
         return _from_tensorflow(obj)
     if _is(obj, "pandas", "DataFrame"):
-        if not obj.columns.is_unique:
-            raise ValueError(f"two columns are named {obj.columns[obj.columns.duplicated()][0]!r}")
+        require_distinct([str(name) for name in obj.columns])
         return _from_columns({str(name): column for name, column in obj.items()}, len(obj), fill)
     if _is(obj, "pandas", "Series"):
         return _from_pandas(obj, fill)
@@ -175,4 +174,5 @@ def _from_tensorflow(x: Any) -> Any:
         return as_array(x)
     backend = backend_for(f"cuda:{x.__dlpack_device__()[1]}")
     with backend.active():
-        return as_array(backend.xp.from_dlpack(x))
+        # TensorFlow refuses the stream that CuPy would name, and waits for its own as it makes a capsule.
+        return as_array(backend.xp.from_dlpack(x.__dlpack__()))

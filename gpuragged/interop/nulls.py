@@ -1,8 +1,9 @@
-"""Saying where a null is, and sharing `fill_null` out among fields."""
+"""Saying in which row and field a null or another fault is, and sharing `fill_null` out among fields."""
 
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -46,6 +47,11 @@ def in_field(name: str) -> Iterator[None]:
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"field {name!r}: {error}") from None
+
+
+def require_distinct(names: Sequence[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"two fields are named {repeated[0]!r}")
 
 
 def own_fills(names: Sequence[str], fill: Any) -> list[Any]:

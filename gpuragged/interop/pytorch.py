@@ -43,7 +43,7 @@ def _array(tensor: torch.Tensor) -> Array:
 
 
 def to_torch(x: Any, offsets: dict[Any, torch.Tensor] | None = None) -> Any:
-    """Torch combines jagged tensors only if they share one tensor of `offsets`, so fields with one partition do."""
+    """Fields with one partition share one tensor of `offsets`, without which torch cannot combine them."""
     offsets = {} if offsets is None else offsets
     if isinstance(x, StructuredTensor):
         return {name: to_torch(x.field_value(name), offsets) for name in x.field_names()}

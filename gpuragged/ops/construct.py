@@ -55,7 +55,8 @@ def constant(
     nested_lengths += [np.full(rows.count, rows.uniform, INT64) for rows in uniform]
     depth = len(nested_lengths)
     if ragged_rank is None:
-        ragged_rank = max(depth - len(inner or ()), 0)
+        # Lists that hold no value stop short of the inner axes.
+        ragged_rank = max(depth - len(inner or ()), 0) if values.size or uniform else depth
     ragged_rank = as_int(ragged_rank, "ragged_rank", 0)
     wanted = ragged_rank + len(inner or ())
     if max(wanted, depth) >= MAX_RANK:
@@ -107,10 +108,10 @@ def _flatten(pylist: Any, dtype: np.dtype | None) -> tuple[list[np.ndarray], Any
         first = next((item[0] for item in items if type(item) in _LISTS and item), None)
         if type(first) is float and kinds <= _LISTS and (rows := _float_rows(items, dtype)) is not None:
             return [*nested_lengths, rows[0]], rows[1]
-        if _is_sequence(first) and not seen.isdisjoint(ids := set(map(id, items))):
-            _require_finite_depth(items)
-        elif _is_sequence(first):
-            seen |= ids
+        if _is_sequence(first):
+            if not seen.isdisjoint(map(id, items)):
+                _require_finite_depth(items)
+            seen.update(map(id, items))
         if len(nested_lengths) + 1 >= MAX_RANK:
             raise _too_deep()
         nested_lengths.append(np.fromiter(map(len, items), INT64, len(items)))
@@ -119,7 +120,8 @@ def _flatten(pylist: Any, dtype: np.dtype | None) -> tuple[list[np.ndarray], Any
         elif (joined := _joined_arrays(items, kinds, dtype)) is not None:
             return nested_lengths, joined
         else:
-            items = list(itertools.chain.from_iterable(items))
+            checked = (as_tensor(item, name="pylist") if _is_dense(item) else item for item in items)
+            items = list(itertools.chain.from_iterable(checked))
     if (numbers := _plain_numbers(items, dtype)) is not None:
         return nested_lengths, numbers
     if not set(map(type, items)) <= {int, float, bool, str, bytes}:
@@ -139,7 +141,7 @@ def _require_one_depth(items: list[Any], axis: int, sequences: bool) -> None:
 
 
 def _require_finite_depth(items: list[Any]) -> None:
-    """Visits each list once a level, since a list that holds itself twice would otherwise double each time."""
+    """Visits each list once a level, or a list that holds itself twice would double each time."""
     for _ in range(MAX_RANK):
         lists = {id(item): item for item in items if isinstance(item, list | tuple)}
         items = list(itertools.chain.from_iterable(lists.values()))

@@ -38,7 +38,7 @@ def split(input: Any, sep: Any = None, maxsplit: int = -1, name: Any = None, ski
     """Each string's tokens, along a new ragged axis.
 
     Every `sep` cuts, so "a||b" and "" have an empty token, unless `skip_empty` drops those. Without a `sep`,
-    runs of ASCII whitespace cut and no token is empty. A positive `maxsplit` limits the cuts in a string.
+    runs of ASCII whitespace cut and no token is empty. `maxsplit`, unless negative, limits a string's cuts.
 
     >>> gr.strings.split(["3|17|42", "5"], "|")
     <RaggedTensor [['3', '17', '42'], ['5']] StringDType()>
@@ -55,7 +55,7 @@ def split(input: Any, sep: Any = None, maxsplit: int = -1, name: Any = None, ski
     if skip_empty or not len(separator):
         with backend.active():
             tokens = tokens.where(tokens.lengths != 0)
-    if 0 < maxsplit < tokens.rows.longest:
+    if 0 <= maxsplit < tokens.rows.longest:
         ends = PerRow(text.partition.splits[1:])
         lengths, kept = apply(
             _limited, tokens.rows, Items(tokens.starts), Items(tokens.lengths), ends, maxsplit
