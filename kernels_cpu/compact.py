@@ -2,43 +2,75 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numba import boolean
 
 from gpuragged.arrays import as_words
-from gpuragged.kernels_cpu.kernel import Bytes, Elements, Kernel, Longs, tasks_for
+from gpuragged.kernels_cpu.kernel import Bytes, Elements, Kernel, Longs, inline, tasks_for
+from gpuragged.kernels_cpu.lanes import (
+    cast,
+    compress,
+    count_set,
+    counting,
+    load,
+    number,
+    padded,
+    single,
+    span16,
+    span64,
+    store,
+)
+from gpuragged.kernels_cpu.memory import prefetch
 from gpuragged.kernels_cpu.move import copy_bytes
+from gpuragged.kernels_cpu.pool import empty
 
 _CHUNK = 1 << 15
 _MIN_CHUNK = 1 << 10
+_AHEAD = 512  # items
+
+
+@inline
+def _flags_at(flags: Bytes, item: int, span: Any) -> Any:
+    return padded(cast(load(flags, item, span), boolean), single(boolean, False), span)
 
 
 @Kernel
 def _count(task: int, flags: Bytes, count: int, chunk: int, offsets: Longs) -> None:
-    kept = 0
-    for item in range(task * chunk, min((task + 1) * chunk, count)):
-        kept += flags[item] != 0
+    kept, end = 0, min((task + 1) * chunk, count)
+    for item in range(task * chunk, end, 64):
+        kept += number(count_set(_flags_at(flags, item, span64(end - item, end - item))))
     offsets[task + 1] = kept
 
 
-# Each item is written whether or not it is kept, and the next overwrites it: there is no branch to mispredict.
-@Kernel
-def _keep_words(task: int, flags: Bytes, chunk: int, offsets: Longs, source: Elements, out: Elements) -> None:
-    item, to, limit = task * chunk, offsets[task], offsets[task + 1]
-    while to < limit:
-        out[to] = source[item]
-        to += flags[item] != 0
-        item += 1
+@inline
+def _append(out: Elements, to: int, limit: int, x: Any, flags: Bytes, item: int, span: Any) -> int:
+    """Writes the flagged lanes of `x` from out[to] on, and returns where they end."""
+    kept = _flags_at(flags, item, span)
+    count = number(count_set(kept))
+    store(out, to, span16(count, limit - to), compress(x, kept))
+    return to + count
 
 
 @Kernel
-def _keep_indices(task: int, flags: Bytes, chunk: int, offsets: Longs, out: Longs) -> None:
-    item, to, limit = task * chunk, offsets[task], offsets[task + 1]
-    while to < limit:
-        out[to] = item
-        to += flags[item] != 0
-        item += 1
+def _keep_words(
+    task: int, flags: Bytes, count: int, chunk: int, offsets: Longs, source: Elements, out: Elements
+) -> None:
+    to, limit, end = offsets[task], offsets[task + 1], min((task + 1) * chunk, count)
+    for item in range(task * chunk, end, 16):
+        span = span16(end - item, end - item)
+        prefetch(source, item + _AHEAD)
+        to = _append(out, to, limit, load(source, item, span), flags, item, span)
+
+
+@Kernel
+def _keep_indices(task: int, flags: Bytes, count: int, chunk: int, offsets: Longs, out: Longs) -> None:
+    to, limit, end = offsets[task], offsets[task + 1], min((task + 1) * chunk, count)
+    for item in range(task * chunk, end, 16):
+        span = span16(end - item, end - item)
+        to = _append(out, to, limit, counting(item, span), flags, item, span)
 
 
 @Kernel
@@ -47,15 +79,13 @@ def _keep_wide(
 ) -> None:
     item, to, limit = task * chunk, offsets[task], offsets[task + 1]
     while to < limit:
-        if size <= 64 or flags[item]:
+        if size <= 64 or flags[item]:  # a narrow item is cheaper to overwrite than to branch on
             copy_bytes(out, to * size, source, item * size, size, (limit - to) * size)
         to += flags[item] != 0
         item += 1
 
 
-def compact(
-    empty: Callable[..., np.ndarray], flags: np.ndarray, sources: Sequence[np.ndarray | None]
-) -> list[np.ndarray]:
+def compact(flags: np.ndarray, sources: Sequence[np.ndarray | None]) -> list[np.ndarray]:
     widest = max((source[:1].nbytes for source in sources if source is not None), default=8)
     chunk = max(8 * _CHUNK // max(widest, 8), _MIN_CHUNK)
     tasks = tasks_for(len(flags), chunk)
@@ -65,11 +95,11 @@ def compact(
 
     def kept(source: np.ndarray | None) -> np.ndarray:
         if source is None:
-            _keep_indices(tasks, flags, chunk, offsets, out := empty((count,), offsets.dtype))
+            _keep_indices(tasks, flags, len(flags), chunk, offsets, out := empty((count,), offsets.dtype))
             return out
         out = empty((count, *source.shape[1:]), source.dtype)
         if (words := as_words(out)).shape[1] == 1:
-            _keep_words(tasks, flags, chunk, offsets, as_words(source), words)
+            _keep_words(tasks, flags, len(flags), chunk, offsets, as_words(source), words)
         elif out.nbytes:
             _keep_wide(tasks, flags, chunk, offsets, source, out, out.nbytes // count)
         return out

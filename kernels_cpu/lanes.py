@@ -5,7 +5,6 @@ A per-row value has one lane for each row, and is spread over that row's lanes w
 
 from __future__ import annotations
 
-import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -178,6 +177,8 @@ def _all_operations() -> dict[str, Any]:
     made = {
         "cast": lanewise(vector_ops.cast, 2, result=1),
         "bitcast": lanewise(Vector.view, 2, result=1),
+        "compress": lanewise(vector_ops.compress, 2, result=0),
+        "count_set": lanewise(vector_ops.count_set, 1, INT64, lanes=1),
         "carried": lanewise(vector_ops.carried, 3, result=0),
         "rounding_error": lanewise(vector_ops.rounding_error, 2, result=0),
         "first_lane": lanewise(lambda x: x.shuffled([0]), 1, result=0, lanes=1),

@@ -15,7 +15,7 @@ from gpuragged.kernels_cpu.memory import advance, data_of, memcpy, prefetch
 
 _CHUNK_BYTES = 1 << 17
 _MEMCPY_BYTES = 1024  # from here on the C library's call pays for itself
-_AHEAD = 12  # rows
+_AHEAD = 24  # rows
 _NOTHING = np.empty(0, np.int64)
 
 
@@ -55,7 +55,9 @@ def _copy_runs(
     low, high = task * _CHUNK_BYTES, min((task + 1) * _CHUNK_BYTES, total * size)
     first, last = _rows_of(splits, count, uniform, low // size, (high - 1) // size + 1)
     for row in range(first, last):
-        prefetch(source, starts[min(row + _AHEAD, last - 1)] * size)
+        soon = starts[min(row + _AHEAD, last - 1)] * size
+        prefetch(source, soon)
+        prefetch(source, soon + 63)
         place = _split(splits, uniform, row) * size
         to, limit = max(place, low), min(_split(splits, uniform, row + 1) * size, high)
         origin = starts[row] * size + to - place

@@ -6,6 +6,7 @@ xor-ed in, and `infinity` holds the bits of a float's infinity, or 0 for an inte
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from gpuragged.kernels_cpu.lanes import HAS_MASKS, lanewise, load, number, span1
 from gpuragged.kernels_cpu.memory import I32, I64, call, emitter
 from gpuragged.kernels_cpu.sort_network import LANES
 from gpuragged.kernels_cpu.vector import Vector, type_suffix
+from gpuragged.kernels_cpu.vector_ops import compress, count_set
 from gpuragged.rows.nodes import BOOL, INT64
 
 WORD = np.dtype("uint32")
@@ -85,17 +87,9 @@ def _ties(words: Vector, following: Vector, mask: ir.Value, span: Any) -> Vector
 def _append(wanted: Vector, words: Vector, target: Any, size: ir.Value) -> Vector:
     """Writes the wanted words from target[size] on, and returns the new size. Overwrites a vector's room."""
     builder = words.builder
-    place, vector = target.at(size, LANES)
-    if HAS_MASKS:
-        args = [words.value, words.value, wanted.value]
-        builder.store(call(builder, "llvm.x86.avx512.mask.compress.v16i32", vector, args), place, align=4)
-    else:
-        with builder.if_then(wanted.any()):
-            to = size
-            for lane in range(LANES):
-                builder.store(words.lane(lane), builder.gep(target.value, [to]))
-                to = builder.add(to, builder.zext(wanted.lane(lane), I64))
-    return _as_number(wanted).call("ctpop") + Vector.single(builder, size, INT64)
+    with contextlib.nullcontext() if HAS_MASKS else builder.if_then(wanted.any()):
+        target.store(size, compress(words, wanted))
+    return count_set(wanted) + Vector.single(builder, size, INT64)
 
 
 def _ends(x: Vector, name: str) -> Vector:

@@ -24,23 +24,23 @@ class Pointer:
     def __init__(self, builder: ir.IRBuilder, value: ir.Value, dtype: np.dtype) -> None:
         self.builder, self.value, self.dtype = builder, value, dtype
 
-    def at(self, offset: ir.Value, lanes: int) -> tuple[ir.Value, ir.VectorType]:
+    def _at(self, offset: ir.Value, lanes: int) -> tuple[ir.Value, ir.VectorType]:
         vector = ir.VectorType(element_type(self.dtype), lanes)
         return self.builder.bitcast(self.builder.gep(self.value, [offset]), vector.as_pointer()), vector
 
     def load(self, offset: ir.Value, lanes: int) -> Vector:
-        place, _ = self.at(offset, lanes)
+        place, _ = self._at(offset, lanes)
         return Vector(self.builder, self.builder.load(place, align=self.dtype.itemsize), self.dtype)
 
     def store(self, offset: ir.Value, x: Vector) -> None:
-        self.builder.store(x.value, self.at(offset, x.lanes)[0], align=self.dtype.itemsize)
+        self.builder.store(x.value, self._at(offset, x.lanes)[0], align=self.dtype.itemsize)
 
     def load_masked(self, offset: ir.Value, mask: Vector) -> Vector:
-        place, vector = self.at(offset, mask.lanes)
+        place, vector = self._at(offset, mask.lanes)
         return self._read("load", "p0", place, mask, vector)
 
     def store_masked(self, offset: ir.Value, x: Vector, mask: Vector) -> None:
-        place, vector = self.at(offset, mask.lanes)
+        place, vector = self._at(offset, mask.lanes)
         args = [x.value, place, I32(self.dtype.itemsize), mask.value]
         call(self.builder, f"llvm.masked.store.{type_suffix(vector)}.p0", ir.VoidType(), args)
 

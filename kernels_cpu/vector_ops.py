@@ -10,7 +10,8 @@ import numpy as np
 from numba.core import cgutils
 
 from gpuragged.kernels_cpu import vector_math
-from gpuragged.kernels_cpu.spans import BATCH
+from gpuragged.kernels_cpu.memory import I64, call
+from gpuragged.kernels_cpu.spans import BATCH, HAS_MASKS
 from gpuragged.kernels_cpu.vector import Vector
 from gpuragged.rows import nodes
 
@@ -179,3 +180,25 @@ def rounding_error(total: Vector, part: Vector) -> Vector:
     """What total + part loses, for the next part to start from."""
     lost = part - ((total + part) - total)
     return (abs(lost) < np.inf).choose(lost, 0)
+
+
+def count_set(flags: Vector) -> Vector:
+    return Vector.single(flags.builder, flags.builder.zext(flags.bits(), I64), np.int64).call("ctpop")
+
+
+def compress(x: Vector, flags: Vector) -> Vector:
+    """The flagged lanes of 16 integers, moved to the front. LLVM's portable form miscompiles wide vectors."""
+    builder = x.builder
+    if not HAS_MASKS:
+        slot = cgutils.alloca_once_value(builder, x.value)
+        places, to = builder.bitcast(slot, x.value.type.element.as_pointer()), I64(0)
+        for lane in range(x.lanes):
+            builder.store(x.lane(lane), builder.gep(places, [to]))
+            to = builder.add(to, builder.zext(flags.lane(lane), I64))
+        return x.holding(builder.load(slot))
+    if x.dtype.itemsize == 8:
+        low, high = (compress(half.astype(np.uint32), flags).astype(x.dtype) for half in (x, x >> 32))
+        return low | high << 32
+    words = x.astype(np.uint32).value
+    packed = call(builder, "llvm.x86.avx512.mask.compress.v16i32", words.type, [words, words, flags.value])
+    return x.holding(packed, np.uint32).astype(x.dtype)

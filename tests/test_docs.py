@@ -56,3 +56,10 @@ def test_examples(script, device, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [str(script)])
     runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out
+
+
+def test_the_reference_lists_every_public_name():
+    from gpuragged.ops import math
+
+    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/reference.md").read_text()))
+    assert set(gr.__all__) - set(math.__all__) <= listed

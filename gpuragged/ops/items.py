@@ -5,7 +5,7 @@ Each level of a composite is planned once, however many children share it.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -130,17 +130,17 @@ def keep_items(x: Any, flags: Array, count: int | None = None) -> Any:
     arrays = [leaf for leaf in leaves if not isinstance(leaf, Composite)]
     needs_indices = len(arrays) < len(leaves) or not leaves
     kept = backend_of(x, flags).compact(flags, [*arrays, *[None] * needs_indices], count)
-    kept_arrays, plans = iter(kept), Plans()
+    return _with_kept(x, iter(kept), kept[-1], {})
 
-    def rebuild(part: Any) -> Any:
-        if not isinstance(part, Composite):
-            return next(kept_arrays)
-        rows, children = part._parts()
-        if rows is not None:
-            return _take(part, kept[-1], None, plans)
-        return part._rebuilt(len(kept[0]), None, [rebuild(child) for child in children])
 
-    return rebuild(x)
+def _with_kept(x: Any, arrays: Iterator[Array], indices: Array, plans: Plans) -> Any:
+    """`x` with its leaves replaced: arrays by the next of `arrays`, and the others by their items at `indices`."""
+    if not isinstance(x, Composite):
+        return next(arrays)
+    rows, children = x._parts()
+    if rows is not None:
+        return _take(x, indices, None, plans)
+    return x._rebuilt(len(indices), None, [_with_kept(child, arrays, indices, plans) for child in children])
 
 
 def _leaves(x: Any) -> list[Any]:

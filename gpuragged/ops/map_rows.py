@@ -29,8 +29,10 @@ class RowCall:
         self.partitions = partitions
         # Where only records could have rows, the first ragged field that the function touches brings them.
         self.rows = partitions[-1] if partitions else _single_items(leaves)
-        self.operands = [self._operand(leaf) for leaf in leaves]
-        self.recipe = Recipe(fn, self.rows, self.operands)
+        operands = [self._operand(leaf) for leaf in leaves]
+        self.recipe = Recipe(fn, self.rows, operands)
+        # Records point back here, and such a cycle would hold their memory until the next collection.
+        self.operands = [None if isinstance(own, _Records) else own for own in operands]
 
     def _operand(self, leaf: Any) -> Any:
         if is_number(leaf):
