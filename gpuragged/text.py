@@ -92,7 +92,7 @@ class Text(Composite, Exports):
 
     def __getitem__(self, key: Any) -> Any:
         """NumPy's basic indexing, or one array of indices or flags. One element is a Python string."""
-        if isinstance(key, list) or getattr(key, "ndim", 0):
+        if isinstance(key, list) or getattr(key, "ndim", 0) > 0:
             return self._picked(key)
         x, shape, axis = self, [], 0
         for own in _one_key_per_axis(key, self.ndim):

@@ -152,7 +152,7 @@ def _from_pandas(column: Any, fill: Any) -> Any:
     if column.dtype != object:
         return as_array(column.to_numpy())
     # pandas marks a missing row with NaN or NA, but a NaN inside a row is a number.
-    return _from_python(np.where(column.isna(), None, column.to_numpy()).tolist(), fill)
+    return _from_python(column.where(column.notna(), None).tolist(), fill)
 
 
 def _from_csr(matrix: Any) -> RaggedTensor:

@@ -167,7 +167,7 @@ def _plain_numbers(items: list[Any], dtype: np.dtype | None) -> np.ndarray | Non
         return None
     integers = np.empty(len(items), INT64)
     try:
-        struct.Struct(f"{len(items)}q").pack_into(integers, 0, *items)
+        struct.Struct(f"{len(items)}q").pack_into(integers.data, 0, *items)
     except (struct.error, TypeError):
         rows = _float_rows([items], dtype) if float in map(type, items) else None
         return None if rows is None else rows[1]

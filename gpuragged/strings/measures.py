@@ -54,7 +54,7 @@ def hash_bucket(input: Any, num_buckets: int, name: Any = None) -> Any:
     return nest(hashed.reshape(text.shape), partitions)
 
 
-def _bucket(string: Traced, buckets: np.uint64) -> Traced:
+def _bucket(string: Traced, buckets: np.uint64) -> Any:
     place = local_index(string).astype(np.uint64)
     # A sum, unlike a chain, lets many threads share one long string.
     total = _mix(place << place.like(8) | string.astype(np.uint64)).sum()

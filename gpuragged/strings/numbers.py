@@ -17,6 +17,7 @@ from gpuragged.rows.lookup import load, local_index
 from gpuragged.rows.nodes import INT64, START
 from gpuragged.rows.trace import Table
 from gpuragged.rows.traced import Traced
+from gpuragged.rows.ufuncs import where
 from gpuragged.strings import rounding
 from gpuragged.strings.common import is_blank, is_char, text_levels
 from gpuragged.strings.rounding import DIGITS, UINT64
@@ -46,8 +47,10 @@ def to_number(input: Any, out_type: Any = None, name: Any = None) -> Any:
     strings, backend = text.reshape(-1), text.partition.backend
     operands = Items(text.utf8), Indexed(text.utf8), Indexed(_powers_of_ten(text.device))
     if is_float(dtype):
-        *decimal, valid = apply(_decimal, text.partition, *operands)
-        numbers, unsettled = rounding.nearest_floats(*decimal, valid, dtype)
+        significand, exponent, cut_short, negative, nan, valid = apply(_decimal, text.partition, *operands)
+        numbers, unsettled = rounding.nearest_floats(
+            significand, exponent, cut_short, negative, nan, valid, dtype
+        )
         places, valid = backend.compact(unsettled, [None, valid])
     else:
         limits = np.uint64(-int(np.iinfo(dtype).min)), np.uint64(np.iinfo(dtype).max)
@@ -90,9 +93,7 @@ class _Cell:
         self.string, self.utf8, self.position = string, utf8, local_index(string)
         self.number = self.position.like
         filled = ~is_blank(string)
-        self.end = np.where(filled, self.position + self.number(1), self.number(0)).max(
-            initial=self.number(0)
-        )
+        self.end = where(filled, self.position + self.number(1), self.number(0)).max(initial=self.number(0))
         self.negative, self.begin = self.sign_at(self.first(filled))
         digit = string - string.like(ord("0"))
         self.is_digit, self.digit = digit < digit.like(10), digit.astype(UINT64)
@@ -100,7 +101,7 @@ class _Cell:
 
     def first(self, flags: Traced) -> Traced:
         """The first flagged position, or `end` where that is sooner."""
-        return np.minimum(np.where(flags, self.position, self.number(_NOWHERE)).min(), self.end)
+        return np.minimum(where(flags, self.position, self.number(_NOWHERE)).min(), self.end)
 
     def sign_at(self, position: Traced) -> tuple[Traced, Traced]:
         """Whether a minus is there, and where the digits start."""
@@ -113,7 +114,7 @@ class _Cell:
 
     def total(self, flags: Traced, place: Traced, powers: Table) -> Traced:
         """The sum of the flagged digits, each at its decimal place. Places outside `powers` count nothing."""
-        return np.where(flags, self.digit * load(powers, place), self.digit.like(0)).sum()
+        return where(flags, self.digit * load(powers, place), self.digit.like(0)).sum()
 
 
 def _integer(
@@ -129,8 +130,8 @@ def _integer(
     faulty = (digits & ~cell.is_digit | high & ~leading_one).any()
     low = cell.total(digits, place, powers)
     magnitude = low + high.any().astype(UINT64) * word(10**DIGITS)
-    overflows = (magnitude < low) | (magnitude > np.where(cell.negative, most_negative, most))
-    value = np.where(cell.negative, word(0) - magnitude, magnitude)
+    overflows = (magnitude < low) | (magnitude > where(cell.negative, most_negative, most))
+    value = where(cell.negative, word(0) - magnitude, magnitude)
     return value.astype(dtype), faulty | overflows | (cell.begin >= cell.end)
 
 
@@ -143,7 +144,7 @@ def _decimal(string: Traced, utf8: Table, powers: Table) -> tuple[Traced, ...]:
     point = np.minimum(cell.first(is_char(string, ".")), mark)
     lead = np.minimum(cell.first(cell.is_nonzero), mark)
 
-    def digits_before(stop: Traced) -> Traced:
+    def digits_before(stop: Any) -> Traced:
         """Counted from the first significant digit."""
         return stop - lead - (stop > point).astype(INT64) + (lead > point).astype(INT64)
 
@@ -156,17 +157,15 @@ def _decimal(string: Traced, utf8: Table, powers: Table) -> tuple[Traced, ...]:
     shrinks, exponent_start = cell.sign_at(mark + one)
     in_exponent, place = cell.between(exponent_start, cell.end), cell.end - one - position
     endless = (in_exponent & cell.is_nonzero & (place >= number(_EXPONENT_DIGITS))).any()
-    written = np.where(endless, word(10**_EXPONENT_DIGITS), cell.total(in_exponent, place, powers)).astype(
-        INT64
-    )
-    exponent = np.where(shrinks, -written, written) + digits_before(point) - taken
+    written = where(endless, word(10**_EXPONENT_DIGITS), cell.total(in_exponent, place, powers)).astype(INT64)
+    exponent = where(shrinks, -written, written) + digits_before(point) - taken
 
     has_digits = mark - cell.begin > (point < mark).astype(INT64)
     complete = (mark == cell.end) | (exponent_start < cell.end)
     valid = has_digits & complete & ~((mantissa | in_exponent) & ~cell.is_digit).any()
 
     shift = ((position - cell.begin) * number(8)).astype(UINT64)
-    letters = np.where(cell.between(cell.begin, cell.end), lower_case.astype(UINT64) << shift, word(0)).sum()
+    letters = where(cell.between(cell.begin, cell.end), lower_case.astype(UINT64) << shift, word(0)).sum()
 
     def spells(name: bytes) -> Traced:
         return (cell.end - cell.begin == number(len(name))) & (
@@ -174,6 +173,6 @@ def _decimal(string: Traced, utf8: Table, powers: Table) -> tuple[Traced, ...]:
         )
 
     infinite, nan = spells(b"inf") | spells(b"infinity"), spells(b"nan")
-    significand = np.where(infinite | nan, word(1), significand)
-    exponent = np.where(infinite | nan, number(_NOWHERE), exponent)
+    significand = where(infinite | nan, word(1), significand)
+    exponent = where(infinite | nan, number(_NOWHERE), exponent)
     return significand, exponent, cut_short, cell.negative, nan, valid | infinite | nan

@@ -21,6 +21,7 @@ from gpuragged.rows.lookup import load
 from gpuragged.rows.nodes import INT64
 from gpuragged.rows.trace import Table
 from gpuragged.rows.traced import Traced
+from gpuragged.rows.ufuncs import clip, where
 
 UINT64 = np.dtype("uint64")
 DIGITS = 19  # as many as always fit in 64 bits
@@ -73,7 +74,7 @@ def _nearest(
     dtype: np.dtype,
 ) -> tuple[Traced, Traced]:
     word, number = significand.like, exponent.like
-    entry = np.clip(exponent, number(_LOWEST_POWER), number(_HIGHEST_POWER)) - number(_LOWEST_POWER)
+    entry = clip(exponent, number(_LOWEST_POWER), number(_HIGHEST_POWER)) - number(_LOWEST_POWER)
     normal, shift = _normalized(significand)
     high, carried = load(highs, entry), _high_product(normal, load(lows, entry))
     fraction = normal * high + carried
@@ -84,12 +85,12 @@ def _nearest(
     borderline = (abs(exponent) > number(_EXACT_POWER)) & (fraction + word(1) <= word(1))
     inexact = (fraction != word(0)) | borderline | cut_short
     below = borderline.astype(UINT64)
-    above = below + np.where(cut_short, (word(1) << shift) + word(1), word(0))
+    above = below + where(cut_short, (word(1) << shift) + word(1), word(0))
     bits = _rounded(whole - below, scale, inexact, dtype)
     in_doubt = (bits != _rounded(whole + above, scale, inexact, dtype)) & (significand != word(0))
 
     quiet, sign = word(ml_dtypes.finfo(dtype).nmant - 1), word(8 * dtype.itemsize - 1)
-    bits = np.where(significand == word(0), word(0), bits)
+    bits = where(significand == word(0), word(0), bits)
     bits = bits | nan.astype(UINT64) << quiet | negative.astype(UINT64) << sign
     return bits.astype(f"u{dtype.itemsize}"), in_doubt | ~valid
 
@@ -99,7 +100,7 @@ def _normalized(value: Traced) -> tuple[Traced, Traced]:
     word = value.like
     shift = word(0)
     for step in (32, 16, 8, 4, 2, 1):
-        room = np.where(value >> word(64 - step) == word(0), word(step), word(0))
+        room = where(value >> word(64 - step) == word(0), word(step), word(0))
         value, shift = value << room, shift + room
     return value, shift
 

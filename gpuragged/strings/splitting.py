@@ -17,6 +17,7 @@ from gpuragged.rows.lookup import load, local_index
 from gpuragged.rows.nodes import BOOL, INDEX, ROW_NUMBER
 from gpuragged.rows.trace import Table
 from gpuragged.rows.traced import Traced
+from gpuragged.rows.ufuncs import where
 from gpuragged.strings.common import is_blank, text_levels
 from gpuragged.tensor import RaggedTensor, levels, nest
 from gpuragged.text import Text, as_text, text_of
@@ -138,12 +139,12 @@ def _between(begin: Traced, end: Traced, places: Table, size: int) -> tuple[Trac
     """A string has one token more than it has separators, so token t of string s ends at separator t - s."""
     position, one = local_index(begin), begin.like(1)
     separator = begin.plain(INDEX) - begin.plain(ROW_NUMBER)
-    start = np.where(position < one, begin, load(places, separator - one) + size)
-    stop = np.where(position == begin.length - one, end, load(places, separator))
+    start = where(position < one, begin, load(places, separator - one) + size)
+    stop = where(position == begin.length - one, end, load(places, separator))
     return start, stop - start
 
 
 def _limited(start: Traced, length: Traced, end: Traced, maxsplit: int) -> tuple[Traced, Traced]:
     """The token after the last cut runs to the string's end, and the later ones go."""
     position = local_index(start)
-    return np.where(position == maxsplit, end - start, length), position <= maxsplit
+    return where(position == maxsplit, end - start, length), position <= maxsplit
