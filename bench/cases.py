@@ -82,7 +82,8 @@ FAMILIES: dict[str, list[Case]] = {
              whole=lambda x: np.arange(len(x)).repeat(x.lengths)),
         Case("from_row_ids", "row_ids count", lambda *ids: RowPartition.from_value_rowids(*ids).row_splits(),
              whole=lambda ids, count: splits_of(np.bincount(ids, minlength=count))),
-        Case("from_lengths", "lengths", lambda n: RowPartition.from_row_lengths(n).row_splits(), whole=splits_of),
+        Case("from_lengths", "lengths", lambda n: RowPartition.from_row_lengths(n).row_splits(),
+             whole=splits_of),
     ],
     "reductions": [
         Rounded("std", "floats", _along(gr.reduce_std), reduced(np.std)),

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,6 @@ from gpuragged.bench.rows import arrays_in
 from gpuragged.bench.timing import Bandwidth, Effort, Entry, clocked, race, sample
 
 Record = dict[str, Any]
-_PATIENCE = 3.0  # seconds: a CPU peer that takes longer is not run again, as warming up would change little
 
 
 def _failure(error: BaseException) -> Record:
@@ -63,17 +64,38 @@ def _traffic(case: Case, inputs: Sequence[Any], arguments: Sequence[Any], result
     return read, sum(array.nbytes for array, _ in new)
 
 
-def _fastest_way(peer: Peer, case: Case, inputs: Sequence[Any]) -> tuple[Record, Entry | None, Any]:
+def _extent(value: Any) -> int:
+    if isinstance(value, Path):
+        return value.stat().st_size
+    return len(next(iter(value.values())) if isinstance(value, dict) else value)
+
+
+def _refuse_if_slow(peer: Peer, method: Any, case: Case, data: Inputs, limit: float) -> None:
+    if data.preview is None:
+        return
+    small = data.preview.of(case.inputs)
+    scale = _extent(data.of(case.inputs)[0]) / _extent(small[0])
+    entry = Entry(method, [peer.convert(value) for value in small].copy)
+    with contextlib.suppress(NotImplementedError):  # it may yet apply to the whole
+        if sample(entry, "cpu") * scale > limit and (seconds := sample(entry, "cpu") * scale) > limit:
+            raise TooSlowError(f"about {seconds:.1f} s, going by the first rows")
+
+
+def _fastest_way(peer: Peer, case: Case, data: Inputs, effort: Effort) -> tuple[Record, Entry | None, Any]:
     """Tries each of the peer's methods for the case. Gives the quickest, and its plain result."""
     record: Record = {"status": "n/a"}
     tried: dict[str, Record] = {}
-    best, best_result, arguments = None, None, None
+    best: Entry | None = None
+    best_result, arguments = None, []
     for name, method in peer.methods(case.name).items():
         try:
-            arguments = arguments or [peer.convert(value) for value in inputs]
+            limit = max(5 * best.estimate, 2 * effort.seconds) if best else effort.longest
+            _refuse_if_slow(peer, method, case, data, limit)
+            arguments = arguments or [peer.convert(data.on_device(value)) for value in data.of(case.inputs)]
             entry = Entry(method, arguments.copy)
-            seconds, result = clocked(lambda: method(*arguments), peer.device)  # noqa: B023 (called at once)
-            if seconds < _PATIENCE or peer.device != "cpu":
+            seconds, result = clocked(partial(method, *arguments), peer.device)
+            # A preview has warmed the method up, so a slow one need not run again.
+            if seconds < effort.seconds or data.preview is None:
                 seconds = min(sample(entry, peer.device) for _ in range(3 if seconds < 0.02 else 1))
             entry.estimate, tried[name] = seconds, {"seconds": seconds}
             if best is None or seconds < best.estimate:
@@ -90,7 +112,7 @@ def _fastest_way(peer: Peer, case: Case, inputs: Sequence[Any]) -> tuple[Record,
 def contest(
     case: Case, data: Inputs, peers: dict[str, Peer | None], copy: Bandwidth, effort: Effort
 ) -> Record:
-    host = [getattr(data, name) for name in case.inputs.split()]
+    host = data.of(case.inputs)
     inputs, device = [data.on_device(value) for value in host], data.device
     first = next((array for array, is_splits in arrays_in(tuple(host)) if not is_splits), None)
     record: Record = {
@@ -117,7 +139,7 @@ def contest(
         if peer is None:
             outcomes[name] = {"status": "missing"}
             continue
-        outcomes[name], way, theirs = _fastest_way(peer, case, inputs)
+        outcomes[name], way, theirs = _fastest_way(peer, case, data, effort)
         if way:
             entries[name] = way
             outcomes[name] |= _verdict(checker.fault(theirs))

@@ -15,7 +15,7 @@ VOCABULARY, EMBEDDING_WIDTH = 1000, 32
 CONTEXT, CSV_BATCH, TOP = 2048, 8192, 3
 DISCOUNT, SESSION_GAP = 0.99, 1800
 EPSILON = 1e-3  # keeps the z-score of nearly equal values from being mere rounding
-_PYTHON_ITEMS, _SLICES, _PAIRED_ITEMS = 2_000_000, 100_000, 8
+_LARGE, _PYTHON_ITEMS, _SLICES, _PAIRED_ITEMS = 400_000, 2_000_000, 100_000, 8
 
 
 def _rng(seed: int) -> np.random.Generator:
@@ -34,6 +34,9 @@ class Inputs:
         self.half = max(round(self.mean_length / 2), 1)
         self._moved: dict[int, tuple[Any, Any]] = {}
 
+    def of(self, names: str) -> list[Any]:
+        return [getattr(self, name) for name in names.split()]
+
     def on_device(self, value: Any) -> Any:
         if isinstance(value, Rows):
             return Rows(self.on_device(value.values), self.on_device(value.splits))
@@ -44,6 +47,15 @@ class Inputs:
         if id(value) not in self._moved:
             self._moved[id(value)] = value, transfer(value, self.device)
         return self._moved[id(value)][1]
+
+    @cached_property
+    def preview(self) -> Inputs | None:
+        """A fiftieth of a large input's rows, on which to find the methods that would take too long."""
+        splits = self.x.splits[: self.count // 50 + 1]
+        if self.device != "cpu" or self.x.values.size < _LARGE or not splits[-1]:
+            return None
+        (scratch := self._scratch / "preview").mkdir(exist_ok=True)
+        return Inputs(Rows(self.x.values[: splits[-1]], splits), self.device, scratch)
 
     @cached_property
     def floats(self) -> Rows:

@@ -20,11 +20,12 @@ _SHORTEST_SAMPLE, _MOST_CALLS = 2e-3, 200
 class Effort(NamedTuple):
     rounds: int
     seconds: float  # a contestant sits out the later rounds once it has had this long
+    longest: float  # a peer that is expected to take more seconds than this is not run
     pause: float  # for the last contestant's threads to stop spinning
     copy_bytes: int
 
 
-FULL, QUICK = Effort(9, 1.0, 0.02, 1 << 28), Effort(5, 0.1, 0.005, 1 << 26)
+FULL, QUICK = Effort(9, 1.0, 30, 0.02, 1 << 28), Effort(5, 0.1, 1.5, 0.005, 1 << 26)
 
 
 @dataclass

@@ -128,6 +128,9 @@ class Polars(Peer):
     def top_k(self, x: Any) -> Any:
         return _lists(x).sort(descending=True).list.head(TOP)
 
+    def top_k__sorted(self, x: Any) -> Any:
+        return _lists(x).eval(ITEM.sort(descending=True)).list.head(TOP)
+
     def unique(self, x: Any) -> Any:
         return x.list.unique(maintain_order=True)
 
