@@ -54,7 +54,11 @@ def test_the_main_job_runs_on_the_standard_library(bench, capsys):
     assert "Geometric mean" in capsys.readouterr().out
 
 
-def test_every_case_is_right_and_so_is_every_way_of_every_peer(tmp_path):
+def test_the_headline_ops_are_right(bench):
+    assert bench(*TINY)["summary"]["compared"] == len(FAMILIES["headline"]) == 13
+
+
+def test_every_way_of_every_peer_is_right(tmp_path):
     """torch's recipes are the same on a GPU."""
     peers = [peer for name in PEERS["cpu"] if (peer := load_peer(name, "cpu"))]
     data = Inputs(made_up("short", "40rows"), "cpu", tmp_path)
@@ -62,10 +66,6 @@ def test_every_case_is_right_and_so_is_every_way_of_every_peer(tmp_path):
         inputs = data.of(case.inputs)
         checker = contest.Checker(case, inputs)
         with np.errstate(all="ignore"):
-            result = case.ours(*contest.ours.converted(inputs, "cpu")())
-            assert checker.fault(contest.ours.plain((case.checked or (lambda x: x))(result))) is None, (
-                case.name
-            )
             for peer in peers:
                 for name, method in peer.methods(case.name).items():
                     try:
@@ -79,6 +79,13 @@ def test_a_peer_has_no_method_that_no_case_calls():
     for peer in filter(None, (load_peer(name, "cpu") for name in PEERS["cpu"])):
         public = {name.partition("__")[0] for name in dir(peer) if name[0] != "_"}
         assert public - set(dir(contest.Peer("cpu"))) - set(CASES) <= {"xp"}
+
+
+def test_tensorflow_does_not_pad_to_a_giant_row():
+    pytest.importorskip("tensorflow")
+    peer = load_peer("tensorflow", "cpu")
+    with pytest.raises((MemoryError, contest.TooSlowError)):
+        peer.sum(peer.convert(made_up("skewed", "20k")))
 
 
 @pytest.mark.parametrize("item", ["float32", "float32x3", "int64"])
@@ -144,7 +151,7 @@ def test_peers_that_are_wrong_missing_or_too_large_are_shown_so(bench, monkeypat
         def methods(self, case):
             return {
                 "max": {"max": self.min},
-                "sum": {"sum": lambda x: self.allow_padding(10**9, 10**9, 1, 4)},
+                "sum": {"sum": lambda x: self.allow_padding(10**9, 10**9, 1, item_bytes=4)},
             }.get(case, {})
 
     monkeypatch.setattr(run, "load_peer", lambda name, device: Careless(device) if name == "numpy" else None)

@@ -59,7 +59,7 @@ class Peer:
     def release(self) -> None:
         """Hands back pooled memory that others may need."""
 
-    def allow_padding(self, count: int, longest: int, total: int, item_bytes: int) -> None:
+    def allow_padding(self, count: int, longest: int, total: int, *, item_bytes: int) -> None:
         """Refuses, before it starts, a method that pads every row to the longest at too great a cost."""
         if self.device == "cpu":
             memory = (

@@ -100,7 +100,7 @@ class Composed(Peer):
 
     def _allow_padding(self, x: Jagged) -> None:
         item_bytes = x.values.itemsize * math.prod(x.values.shape[1:])
-        self.allow_padding(len(x.lengths), x.longest, len(x.values), item_bytes)
+        self.allow_padding(len(x.lengths), x.longest, len(x.values), item_bytes=item_bytes)
 
     def _order(self, x: Jagged) -> Any:
         """The flat indices that sort each row: by value, and then stably by row."""
@@ -322,7 +322,7 @@ class Composed(Peer):
         return sums
 
     def embedding_bag(self, ids: Jagged, table: Any) -> Any:
-        self.allow_padding(len(ids.values), 1, len(ids.values), table[0].nbytes // 2)
+        self.allow_padding(len(ids.values), 1, len(ids.values), item_bytes=table[0].nbytes // 2)
         return self.sum(ids.holding(self._take(table, ids.values)))
 
     def edge_softmax(self, ids: Jagged, scores: Any) -> Jagged:

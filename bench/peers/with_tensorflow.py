@@ -15,14 +15,22 @@ from gpuragged.bench.reference import leading
 from gpuragged.bench.rows import Rows
 
 
+def _row_ids(x: Any) -> Any:
+    """In linear time. `value_rowids` builds a mask of every row padded to the longest."""
+    size = tf.shape(x.values, tf.int64)[0]
+    return tf.cumsum(
+        tf.math.unsorted_segment_sum(tf.ones_like(x.row_splits[1:]), x.row_splits[1:], size + 1)
+    )[:-1]
+
+
 def _segments(op: Any, x: Any) -> Any:
     """The sorted segment ops stop at the last row that has values."""
-    result = op(x.values, x.value_rowids())
+    result = op(x.values, _row_ids(x))
     return tf.pad(result, [[0, x.nrows() - len(result)]] + [[0, 0]] * (result.shape.rank - 1))
 
 
 def _centred(x: Any) -> tuple[Any, Any]:
-    ids = x.value_rowids()
+    ids = _row_ids(x)
     return x.values - tf.gather(tf.math.segment_mean(x.values, ids), ids), ids
 
 
@@ -40,7 +48,9 @@ class TensorFlow(Peer):
             tf.config.set_visible_devices([], "GPU")
 
     def from_rows(self, rows: Rows) -> Any:
-        return tf.RaggedTensor.from_row_splits(self.convert(rows.values), rows.splits, validate=False)
+        x = tf.RaggedTensor.from_row_splits(self.convert(rows.values), rows.splits, validate=False)
+        x.sizes = len(rows), int(rows.lengths.max()), int(rows.splits[-1])
+        return x
 
     def from_array(self, array: Any) -> Any:
         return tf.constant(array.tolist() if array.dtype.kind == "T" else array)
@@ -50,47 +60,52 @@ class TensorFlow(Peer):
             return Rows(result.values.numpy(), result.row_splits.numpy())
         return result.numpy()
 
+    def _even(self, x: Any) -> Any:
+        """For the ops that call `value_rowids`."""
+        self.allow_padding(*x.sizes, item_bytes=9)
+        return x
+
     def _padded(self, x: Any, fill: Any) -> Any:
         require(x.shape.rank == 2, "rows of vectors")
-        self.allow_padding(int(x.nrows()), int(x.bounding_shape(1)), len(x.values), x.dtype.size)
+        self.allow_padding(*x.sizes, item_bytes=x.dtype.size)
         return x.to_tensor(fill)
 
     def sum(self, x: Any) -> Any:
-        return tf.reduce_sum(x, axis=1)
+        return tf.reduce_sum(self._even(x), axis=1)
 
     def sum__segments(self, x: Any) -> Any:
         return _segments(tf.math.segment_sum, x)
 
     def max(self, x: Any) -> Any:
-        return tf.reduce_max(x, axis=1)
+        return tf.reduce_max(self._even(x), axis=1)
 
     def max__segments(self, x: Any) -> Any:
         return _segments(tf.math.segment_max, x)
 
     def min(self, x: Any) -> Any:
-        return tf.reduce_min(x, axis=1)
+        return tf.reduce_min(self._even(x), axis=1)
 
     def min__segments(self, x: Any) -> Any:
         return _segments(tf.math.segment_min, x)
 
     def mean(self, x: Any) -> Any:
-        return tf.reduce_mean(x, axis=1)
+        return tf.reduce_mean(self._even(x), axis=1)
 
     def mean__segments(self, x: Any) -> Any:
         return _segments(tf.math.segment_mean, x)
 
     def variance(self, x: Any) -> Any:
-        return tf.math.reduce_variance(x, axis=1)
+        return tf.math.reduce_variance(self._even(x), axis=1)
 
     def variance__segments(self, x: Any) -> Any:
         centred, ids = _centred(x)
         return tf.math.unsorted_segment_mean(tf.square(centred), ids, x.nrows())
 
     def std(self, x: Any) -> Any:
-        return tf.math.reduce_std(x, axis=1)
+        return tf.math.reduce_std(self._even(x), axis=1)
 
     def softmax(self, x: Any) -> Any:
-        ids = x.value_rowids()  # tf.nn.softmax does the same through slower broadcasts
+        ids = _row_ids(x)
         weights = tf.exp(x.values - tf.gather(tf.math.segment_max(x.values, ids), ids))
         return x.with_values(weights / tf.gather(tf.math.segment_sum(weights, ids), ids))
 
@@ -103,10 +118,16 @@ class TensorFlow(Peer):
         return x.with_values(centred / tf.gather(deviation + EPSILON, ids))
 
     def cumsum(self, x: Any) -> Any:
-        return tf.cumsum(x, axis=1)
+        return tf.cumsum(self._even(x), axis=1)
+
+    def cumsum__flat(self, x: Any) -> Any:
+        wide = tf.cast(x.values, tf.float64 if x.dtype.is_floating else x.dtype)
+        running = tf.cumsum(wide)
+        before = tf.gather(running - wide, tf.gather(x.row_splits, _row_ids(x)))
+        return x.with_values(tf.cast(running - before, x.dtype))
 
     def broadcast(self, x: Any, per_row: Any) -> Any:
-        return x.with_values(x.values * tf.gather(per_row, x.value_rowids()))
+        return x.with_values(x.values * tf.gather(per_row, _row_ids(x)))
 
     def pad(self, x: Any, width: int) -> Any:
         return x.to_tensor(shape=[None, width, *x.shape[2:]])
@@ -126,7 +147,12 @@ class TensorFlow(Peer):
         return x[:, :stop]
 
     def mask(self, x: Any, cut: Any) -> Any:
-        return tf.ragged.boolean_mask(x, x.with_values(leading(x.values) > cut))
+        return tf.ragged.boolean_mask(self._even(x), x.with_values(leading(x.values) > cut))
+
+    def mask__flat(self, x: Any, cut: Any) -> Any:
+        kept = tf.where(leading(x.values) > cut)[:, 0]
+        splits = tf.searchsorted(kept, x.row_splits, out_type=tf.int64)
+        return tf.RaggedTensor.from_row_splits(tf.gather(x.values, kept), splits, validate=False)
 
     def concat(self, x: Any, y: Any) -> Any:
         return tf.concat([x, y], axis=1)
@@ -146,7 +172,7 @@ class TensorFlow(Peer):
         return x.merge_dims(1, 2)
 
     def to_row_ids(self, x: Any) -> Any:
-        return x.value_rowids()
+        return _row_ids(x)
 
     def from_row_ids(self, ids: Any, count: int) -> Any:
         return tf.ragged.segment_ids_to_row_splits(ids, count)
@@ -155,10 +181,10 @@ class TensorFlow(Peer):
         return tf.experimental.RowPartition.from_row_lengths(lengths, validate=False).row_splits()
 
     def any(self, x: Any, cut: Any) -> Any:
-        return tf.reduce_any(x > cut, axis=1)
+        return tf.reduce_any(self._even(x) > cut, axis=1)
 
     def sum_axis0(self, x: Any) -> Any:
-        return tf.reduce_sum(x, axis=0)
+        return tf.reduce_sum(self._even(x), axis=0)
 
     def segment_sum(self, values: Any, keys: Any, count: int) -> Any:
         return tf.math.unsorted_segment_sum(values, keys, count)
@@ -167,7 +193,7 @@ class TensorFlow(Peer):
         return tf.math.bincount(ids, minlength=VOCABULARY)
 
     def embedding_bag(self, ids: Any, table: Any) -> Any:
-        return tf.sparse.segment_sum(table, ids.values, ids.value_rowids(), num_segments=ids.nrows())
+        return tf.sparse.segment_sum(table, ids.values, _row_ids(ids), num_segments=ids.nrows())
 
     def add(self, x: Any, y: Any) -> Any:
         return x.with_values(x.values + y.values)
