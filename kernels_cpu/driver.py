@@ -60,7 +60,7 @@ if _inherited_numba_threads():
 
 @inline
 def work(worker: int, kernel: int, frame: int, tasks: int, workers: int, claims: int) -> None:
-    """Starts on a stretch of tasks of its own, so that no two workers fault in one page, then helps the others."""
+    """Starts on a stretch of tasks of its own, so that no two fault in one page, then helps the others."""
     for turn in range(workers):
         stretch = (numba.int64(worker) + turn) % workers
         first, last = tasks * stretch // workers, tasks * (stretch + 1) // workers
@@ -72,7 +72,7 @@ def work(worker: int, kernel: int, frame: int, tasks: int, workers: int, claims:
 
 
 def thread_count() -> int:
-    available = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    available = numba.config.NUMBA_NUM_THREADS
     return min(threads.current.threads or available, available)
 
 

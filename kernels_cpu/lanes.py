@@ -181,6 +181,7 @@ def _all_operations() -> dict[str, Any]:
         "count_set": lanewise(vector_ops.count_set, 1, INT64, lanes=1),
         "carried": lanewise(vector_ops.carried, 3, result=0),
         "rounding_error": lanewise(vector_ops.rounding_error, 2, result=0),
+        "flipped": lanewise(lambda x: x.shuffled(reversed(range(x.lanes))), 1, result=0),
         "first_lane": lanewise(lambda x: x.shuffled([0]), 1, result=0, lanes=1),
         "last_lane": lanewise(lambda x: x.shuffled([x.lanes - 1]), 1, result=0, lanes=1),
     }

@@ -10,7 +10,7 @@ from numba import int64, uint8
 from gpuragged.arrays import as_words
 from gpuragged.backend import Rows, Runs
 from gpuragged.kernels_cpu.kernel import Bytes, Elements, Kernel, Longs, first_above, inline, tasks_for
-from gpuragged.kernels_cpu.lanes import HAS_MASKS, load, span64, store
+from gpuragged.kernels_cpu.lanes import HAS_MASKS, flipped, load, span1, span16, span64, store
 from gpuragged.kernels_cpu.memory import advance, data_of, memcpy, prefetch
 
 _CHUNK_BYTES = 1 << 17
@@ -118,13 +118,28 @@ def _step_runs(
     for row in range(first, last):
         place = _split(splits, uniform, row)
         origin = starts[row] - place * step
-        items = range(max(place, begin), min(_split(splits, uniform, row + 1), end))
-        if words == 1:
-            for item in items:
-                out[item] = source[origin + item * step]
+        low, high = max(place, begin), min(_split(splits, uniform, row + 1), end)
+        if words > 1:
+            for item in range(low, high):
+                for word in range(0, words, 16):
+                    span = span16(words - word, words - word)
+                    store(
+                        out,
+                        item * words + word,
+                        span,
+                        load(source, (origin + item * step) * words + word, span),
+                    )
+        elif step == 0:
+            for item in range(low, high, 16):
+                span = span16(high - item, end - item)
+                store(out, item, span, load(source, origin, span1(1, 1)))
+        elif step == -1 and origin - high >= 15:  # a whole vector can be read behind the run
+            for item in range(low, high, 16):
+                backward = load(source, origin - item - 15, span16(16, 16))
+                store(out, item, span16(high - item, end - item), flipped(backward))
         else:
-            for item in items:
-                memcpy(advance(out, item * words), advance(source, (origin + item * step) * words), words)
+            for item in range(low, high):
+                out[item] = source[origin + item * step]
 
 
 def move_runs(

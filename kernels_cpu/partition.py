@@ -81,7 +81,7 @@ def _splits_from_row_ids(task: int, ids: Longs, total: int, splits: Longs, count
         for row in range(first, last):
             splits[row] = begin + first_above(advance(ids, begin), end - begin, row - 1, 0)
         return
-    # Without a branch to mispredict: each value claims its row, the earliest last; empty rows follow the next.
+    # No branch to mispredict: each value claims its row, the earliest last; an empty row follows the next.
     for row in range(first, last):
         splits[row] = end
     for item in range(end - 1, begin - 1, -1):

@@ -1,7 +1,7 @@
 """Memory for large results. The system zeroes fresh pages, which costs a streaming kernel half its time.
 
-So a block whose arrays are gone waits here for the next result of about its size. While it waits the system may
-take its pages back whenever it needs them.
+So a block whose arrays are gone waits here for the next result of about its size. While it waits the system
+may take its pages back whenever it needs them.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
 """A row program as Numba source: the loops around its values.
 
-Without columns the lanes run along the rows: eight rows of up to 8 items share a vector, a row of up to 16 has
-one, and a longer row is walked once for each stage. With columns the lanes run across those, an item at a time.
-Giant rows have a kernel of their own, which runs one stage on one piece.
+Without columns the lanes run along the rows: eight rows of up to 8 items share a vector, a row of up to 16
+has one, and a longer row is walked once for each stage. With columns the lanes run across those, an item at a
+time. Giant rows have a kernel of their own, which runs one stage on one piece.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from gpuragged.kernels_cpu import lanes as lane_operations
 from gpuragged.kernels_cpu.kernel import storage_name
 from gpuragged.kernels_cpu.render_values import Values, as_read, literal, type_name
 from gpuragged.kernels_cpu.spans import BATCH
-from gpuragged.rows.nodes import INT64, Node
+from gpuragged.rows.nodes import FLOATING, INT64, Node
 from gpuragged.rows.program import Program, Stage
 
 BAND = 1024  # columns per task
@@ -25,6 +25,8 @@ COMMON = ("splits", "failures", "count", "width", "chunk", "giant", "pieces", "p
 _POINTERS = ("splits", "failures", "pieces")
 _SETTLE_EVERY = 16  # vectors that a float sum takes in before it joins its compensated total
 _AHEAD = 2048  # bytes between a load and its prefetch
+_IDS_AHEAD = 16
+_COSTLY = set(FLOATING) - {"floor", "ceil", "trunc", "rint", "copysign", "divide"}
 _IMPORTS = """from math import inf, nan
 from numba import boolean, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -42,12 +44,26 @@ def _compensated(node: Node) -> bool:
     return node.detail == "add" and node.dtype.kind == "f"
 
 
+def _parked(program: Program) -> dict[Node, int]:
+    """The costly values that several stages need, each with an output that only the last stage writes."""
+    if len(program.stages) < 2:
+        return {}
+    *earlier, last = program.stages
+    spare = {(program.outputs[i].node.dtype, program.outputs[i].per_column): i for i in last.stores}
+    repeated = (node for node in reversed(last.body) if any(node in stage.body for stage in earlier))
+    return {
+        node: spare.pop(form)
+        for node in repeated
+        if node.op in _COSTLY and (form := (node.dtype, node.per_column)) in spare
+    }
+
+
 class Renderer(Values):
     """The frame holds COMMON, the arrays, the tables' lengths, the scalars, the outputs, then any states."""
 
     def __init__(self, program: Program, lanes: int) -> None:
         super().__init__(program)
-        self.lanes = lanes
+        self.lanes, self.parked = lanes, _parked(program)
 
     def whole_rows(self) -> str:
         """The kernel for a chunk of rows, less the giant ones; or for a chunk of a flat program's items."""
@@ -86,7 +102,7 @@ class Renderer(Values):
             with self.each_column():
                 for number, stage in enumerate(self.program.split_stages):
                     with self.block(f"if phase == {number}"):
-                        self.walk(stage, from_memory=True, resume=True)
+                        self.walk(stage, from_memory=True, in_piece=True)
                         for node in stage.reductions + stage.totals:
                             self.save_state(node)
                         self.emit("continue" if self.columns else "return")
@@ -173,6 +189,8 @@ class Renderer(Values):
     def prefetch(self, nodes: tuple[Node, ...], item: str) -> None:
         """The hardware's own prefetcher stops at each page, and at each mispredicted end of a row."""
         for node in nodes:
+            if node.op == "load" and node.detail[1]:
+                self.prefetch_entry(node)
             if node.op == "input" and node.per_item and node.per_column == self.columns:
                 array, line = self.arrays[node.slot], 64 // node.dtype.itemsize
                 first = f"{item}{' * width + column' * self.columns}"
@@ -182,13 +200,22 @@ class Renderer(Values):
                 lanes = BATCH * BATCH // 2 if self.batched else self.lanes
                 self.emit(*(f"prefetch({array}, {first} + {ahead + lane})" for lane in range(0, lanes, line)))
 
-    def walk(self, stage: Stage, from_memory: bool, resume: bool = False) -> None:
+    def prefetch_entry(self, load: Node) -> None:
+        """For table[ids], with columns: the entry that an id some items on names."""
+        ids = load.args[0].args[0] if load.args[0].op == "cast" else load.args[0]
+        if ids.op == "input" and ids.per_item and ids.dtype.kind in "iu":
+            later = f"{self.arrays[ids.slot]}[min(item + {_IDS_AHEAD}, room_end - 1)]"
+            self.emit(f"soon = int64({later}) * width + column")
+            lines = range(0, self.lanes + 1, 64 // load.dtype.itemsize)
+            self.emit(*(f"prefetch({self.arrays[load.slot]}, soon + {lane})" for lane in lines))
+
+    def walk(self, stage: Stage, from_memory: bool, in_piece: bool = False) -> None:
         """One pass over the items from `begin` to `end`."""
         scans = [node for node in stage.body if node.op == "scan"]
         recurrences = [node for node in stage.totals if node.detail == "linear"]
         folds = [node for node in stage.reductions + stage.totals if node not in recurrences]
         for node in folds + scans + recurrences:
-            self.start(node, is_fold=node in folds, resume=resume and node in scans)
+            self.start(node, is_fold=node in folds, resume=in_piece and node in scans)
         for node in recurrences:
             self.emit(f"{self.names[node]}_decay = add({self.names[node]}_part, {literal(1, node.dtype)})")
         stride, reverse = 1 if self.columns else self.lanes, self.program.reverse
@@ -200,7 +227,12 @@ class Renderer(Values):
             if from_memory:
                 self.prefetch(stage.body, "item")
             for node in stage.body:
-                self.step_scan(node) if node.op == "scan" else self.define([node])
+                if node in self.parked and not in_piece:
+                    self.park(node, stage)
+                elif node.op == "scan":
+                    self.step_scan(node)
+                else:
+                    self.define([node])
             for node in recurrences:
                 self.step_scan(node)
                 decay = self.decay(node) if self.columns else f"multiply_across({self.decay(node)}, span)"
@@ -210,6 +242,15 @@ class Renderer(Values):
                 self.emit(f"{part} = {node.detail}({part}, {self.operand(node)})")
             self.write(stage.stores, stage.checks)
             self.settle([self.names[node] for node in folds + scans if _compensated(node)])
+
+    def park(self, node: Node, stage: Stage) -> None:
+        """The first stage that needs the value leaves it in an output, and the later ones read it there."""
+        place = f"out{self.parked[node]}, {self.place('item', node.per_column, True)}"
+        if stage is next(each for each in self.program.stages if node in each.body):
+            self.define([node])
+            self.emit(f"store({place}, {self.names[node]})")
+        else:
+            self.emit(f"{self.names[node]} = load({place})")
 
     def start(self, node: Node, is_fold: bool, resume: bool) -> None:
         """A fold accumulates in every lane. A scan carries one value, or one for each column."""

@@ -249,7 +249,7 @@ def _pow(x: Vector, y: Vector) -> Vector:
 
 
 def _through_double(name: str, function: Callable[..., Vector]) -> Callable[..., Vector]:
-    """For a formula that loses digits: float32 has them to spare in float64, and float64 uses the C library."""
+    """For a formula that loses digits: float32 computes in float64, and float64 uses the C library."""
 
     def choose(*args: Vector) -> Vector:
         if not _single(args[0]):
