@@ -31,16 +31,16 @@ def _peak(values: np.ndarray) -> float:
     return float(np.abs(values).max(initial=0, where=np.isfinite(values)))
 
 
-def _picked(part: Any, rows: np.ndarray) -> Sequence[np.ndarray] | Rows:
+def _picked(part: Any, rows: np.ndarray) -> Any:
     """Some rows of a result, on the host."""
     if not isinstance(part, Rows):
-        return _host(part[transfer(rows, str(device_of(part)))])  # type: ignore[return-value]
+        return _host(part[transfer(rows, str(device_of(part)))])
     device = str(device_of(part.values))
     starts, stops = (_picked(part.splits, rows + end) for end in (0, 1))
     if len(rows) == 1:
         return [_host(part.values[starts[0] : stops[0]])]
-    lengths = np.subtract(stops, starts)
-    return Rows(_host(part.values[transfer(spans(np.asarray(starts), lengths), device)]), splits_of(lengths))
+    lengths = stops - starts
+    return Rows(_host(part.values[transfer(spans(starts, lengths), device)]), splits_of(lengths))
 
 
 class Checker:

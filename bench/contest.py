@@ -86,7 +86,8 @@ def _fastest_way(peer: Peer, case: Case, data: Inputs, effort: Effort) -> tuple[
     record: Record = {"status": "n/a"}
     tried: dict[str, Record] = {}
     best: Entry | None = None
-    best_result, arguments = None, []
+    best_result = None
+    arguments: list[Any] = []
     for name, method in peer.methods(case.name).items():
         try:
             limit = max(5 * best.estimate, 2 * effort.seconds) if best else effort.longest

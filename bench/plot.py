@@ -14,7 +14,6 @@ from matplotlib.figure import Figure
 from gpuragged.bench.report import Record, input_name
 
 _MARKERS = "osD^vP*X"
-_PLAIN = ticker.FuncFormatter(lambda value, _: f"{value:,.10g}")
 
 
 def _speed_ups(axes: Any, records: Sequence[Record]) -> None:
@@ -45,8 +44,9 @@ def _throughput(axes: Any, records: Sequence[Record], place: Callable[[Record], 
         style = {"color": colormaps["tab10"](number % 10), "marker": _MARKERS[number // 10 % len(_MARKERS)]}
         axes.plot(places, [geometric_mean(points[p]) for p in places], label=op, markersize=4, **style)
     axes.axhline(copy / 1e9, color="black", linestyle="--", linewidth=1, label="copy")
-    axes.set(xscale="log", yscale="log", ylabel="GB/s")
-    axes.yaxis.set_major_formatter(_PLAIN)
+    axes.set(xscale="log", ylim=(0, None), ylabel="GB/s")
+    axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
+    axes.xaxis.set_minor_formatter(ticker.NullFormatter())
 
 
 def plot(run: Record, path: Path) -> None:

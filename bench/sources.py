@@ -128,7 +128,9 @@ def read_file(path: Path, column: str | None) -> tuple[str, Rows]:
         if table is None:
             if column is not None:
                 raise UsageError(f"--column needs a Parquet, Arrow or JSON Lines file, but {path} is text")
-            name, rows = path.name, _lines(path.read_bytes())
+            if b"\0" in (text := path.read_bytes()):
+                raise UsageError(f"{path} is not UTF-8 text, nor named .parquet, .arrow or .jsonl")
+            name, rows = path.name, _lines(text)
         else:
             column = _choose_column(table.schema, column, path)
             name, rows = f"{path.name}:{column}", _column_rows(table[column])

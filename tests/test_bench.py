@@ -1,6 +1,7 @@
 """The `gpuragged` command. Nothing here depends on how long anything takes."""
 
 import dataclasses
+import gzip
 import json
 
 import numpy as np
@@ -223,6 +224,7 @@ def test_real_rows_repeat_up_to_a_size():
         ("bench --plot run.doc", "must end in"),
         ("bench absent.parquet", "No such file"),
         ("bench broken.parquet", "cannot read broken.parquet"),
+        ("bench packed.gz", "not UTF-8 text"),
         ("bench empty.txt", "holds no values"),
         ("bench table.parquet", "one of 'hits', 'name'"),
         ("bench table.parquet --column id", "no single column 'id'"),
@@ -236,6 +238,7 @@ def test_a_bad_option_or_file_gets_one_line(arguments, message, tmp_path, monkey
     parquet.write_table(pa.table(TABLE), "table.parquet")
     (tmp_path / "broken.parquet").write_text("not Parquet")
     (tmp_path / "empty.txt").touch()
+    (tmp_path / "packed.gz").write_bytes(gzip.compress(b"one"))
     assert main(arguments.split()) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
