@@ -24,7 +24,7 @@ def drive(kernel, frame, tasks, workers, claims):
     for worker in prange(workers):
         work(worker, kernel, frame, tasks, workers, claims)
 """
-_MIN_TASKS_PER_WORKER = 2
+_MIN_TASKS_PER_WORKER = 4
 
 # Numba's fallback threading layer aborts if two threads enter it, and GNU OpenMP kills a forked child that
 # does. So whoever cannot take this lock runs its tasks itself, and in a forked child it is never released.
