@@ -1,6 +1,7 @@
 """One suite for every back end: `cpu`, and either `emulated` or, where a GPU works, `cuda`."""
 
 import contextlib
+import gc
 import shutil
 
 import cupy as real_cupy
@@ -21,6 +22,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("gpuragged")
+gc.set_threshold(20_000)
 
 
 def pytest_addoption(parser):
@@ -51,6 +53,13 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize(
             "backend", [name for name in metafunc.config.stash[BACKENDS] if name != left_out]
         )
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _spare_the_collector():
+    """The peers and Numba keep millions of objects, which every full collection would walk again."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

@@ -5,12 +5,15 @@
 
 import argparse
 import functools
+import hashlib
 import importlib.util
 import json
+import marshal
+import os
 import re
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 
 from cuda import pathfinder
@@ -34,7 +37,25 @@ class Compiled:
 
 
 def compile_kernel(source, name, arch="sm_80", options=("--std=c++17",)):
-    """Compile the `extern "C"` kernel `name` and return what it costs."""
+    """Compile the `extern "C"` kernel `name` and return what it costs.
+
+    The answer is kept beside the logged kernels, so that what a test has compiled is not compiled again.
+    """
+    job = (source, name, arch, tuple(options))
+    if not (folder := os.environ.get("GPURAGGED_KERNEL_LOG")):
+        return _compile(*job)
+    kept = Path(folder, f"{hashlib.sha256(repr(job).encode()).hexdigest()}.compiled")
+    if kept.exists():
+        return Compiled(*marshal.loads(kept.read_bytes()))
+    compiled = _compile(*job)
+    kept.parent.mkdir(parents=True, exist_ok=True)
+    draft = kept.with_suffix(f".{os.getpid()}")
+    draft.write_bytes(marshal.dumps(astuple(compiled)))
+    draft.replace(kept)
+    return compiled
+
+
+def _compile(source, name, arch, options):
     flags = [*options, *_cupy_options(), f"-arch={arch}", "--ptxas-options=-v"]
     program = _call(nvrtc.nvrtcCreateProgram, source.encode(), f"{name}.cu".encode(), 0, [], [])
     try:

@@ -43,6 +43,16 @@ def test_a_wrong_name_is_an_error():
         nvrtc.compile_kernel(COPY, "cop", "sm_80")
 
 
+def test_an_answer_is_kept_for_its_own_source_and_architecture(tmp_path, monkeypatch):
+    monkeypatch.setenv("GPURAGGED_KERNEL_LOG", str(tmp_path))
+    first = nvrtc.compile_kernel(COPY, "copy", "sm_80")
+    assert ".target sm_90" in nvrtc.compile_kernel(COPY, "copy", "sm_90").ptx
+    assert nvrtc.compile_kernel(COPY.replace("*", "*  "), "copy", "sm_80").load_widths == {16}
+    assert len(list(tmp_path.iterdir())) == 3
+    monkeypatch.delattr(nvrtc, "_compile")
+    assert nvrtc.compile_kernel(COPY, "copy", "sm_80") == first
+
+
 def exit_code(folder):
     with pytest.raises(SystemExit) as raised:
         nvrtc.main([str(folder)])
