@@ -34,6 +34,5 @@ muons = gr.StructuredTensor.from_fields_and_rank(fields, 2).to(gr.best_device())
 good = muons[(muons["pt"] > 20) & (abs(muons["eta"]) < 2.4)]
 first, second = gr.combinations(good, 2)
 masses = gr.map_rows(mass, first, second)[first["charge"] != second["charge"]]
-print(
-    f"{len(masses.values)} pairs in {len(muons)} events; median mass {float(gr.median(masses.values)):.1f} GeV"
-)
+median = float(gr.median(masses.values))
+print(f"{len(masses.values)} pairs in {len(muons)} events; median mass {median:.1f} GeV")

@@ -25,6 +25,5 @@ def attention(row, own_score):
 
 weights = gr.map_rows(attention, neighbours, as_target)
 updated = gr.embedding_bag(features, neighbours, weights=weights)
-print(
-    f"{len(weights.values)} edges; the weights sum to {float(weights.values.sum()):.0f}; features {updated.shape}"
-)
+total = float(weights.values.sum())
+print(f"{len(weights.values)} edges; the weights sum to {total:.0f}; features {updated.shape}")

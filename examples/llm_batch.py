@@ -14,7 +14,8 @@ tokens = gr.concat([documents, [[END]] * len(documents)], axis=1)
 labels = gr.shift(tokens, -1, fill=IGNORE)
 batch = gr.pack((tokens, labels), CONTEXT, overflow="split", value=(0, IGNORE))
 print(
-    f"{len(batch.segment_ids)} bins, {batch.fill_rate:.1%} full; the longest segment has {batch.max_seqlen} tokens"
+    f"{len(batch.segment_ids)} bins, {batch.fill_rate:.1%} full; "
+    f"the longest segment has {batch.max_seqlen} tokens"
 )
 
 prompts = gr.pad(documents, 32, side="left", truncate="left")

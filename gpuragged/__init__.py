@@ -1,118 +1,131 @@
 """Ragged tensors on fused CUDA and Numba kernels, chosen by the array's device."""
 
-from gpuragged import data as data
-from gpuragged import strings as strings
-from gpuragged.composite import to_device as to_device
-from gpuragged.dispatch import best_device as best_device
-from gpuragged.interop.convert import asragged as asragged
-from gpuragged.interop.parquet import read_parquet as read_parquet
-from gpuragged.interop.parquet import write_parquet as write_parquet
+import importlib
+from typing import TYPE_CHECKING
+
+from gpuragged import strings
+from gpuragged.composite import to_device
+from gpuragged.dispatch import best_device
+from gpuragged.interop.convert import asragged
+from gpuragged.interop.parquet import read_parquet, write_parquet
 from gpuragged.ops import indexing, numpy_ufuncs, padding  # noqa: F401 (RaggedTensor's methods call these)
-from gpuragged.ops.batching import BatchSquash as BatchSquash
+from gpuragged.ops import math as _math
 from gpuragged.ops.batching import (
-    flatten_multi_batched_nested_tensors as flatten_multi_batched_nested_tensors,
+    BatchSquash,
+    flatten_multi_batched_nested_tensors,
+    unflatten_multi_batched_nested_tensors,
 )
-from gpuragged.ops.batching import (
-    unflatten_multi_batched_nested_tensors as unflatten_multi_batched_nested_tensors,
-)
-from gpuragged.ops.broadcast import broadcast_dynamic_shape as broadcast_dynamic_shape
-from gpuragged.ops.broadcast import broadcast_to as broadcast_to
-from gpuragged.ops.casts import bitcast as bitcast
-from gpuragged.ops.casts import cast as cast
-from gpuragged.ops.casts import saturate_cast as saturate_cast
-from gpuragged.ops.combinatorics import cartesian as cartesian
-from gpuragged.ops.combinatorics import combinations as combinations
-from gpuragged.ops.construct import constant as constant
-from gpuragged.ops.coordinates import where as where
-from gpuragged.ops.creation import fill as fill
-from gpuragged.ops.creation import ones as ones
-from gpuragged.ops.creation import ones_like as ones_like
-from gpuragged.ops.creation import rank as rank
-from gpuragged.ops.creation import reshape as reshape
-from gpuragged.ops.creation import size as size
-from gpuragged.ops.creation import zeros as zeros
-from gpuragged.ops.creation import zeros_like as zeros_like
-from gpuragged.ops.dims import expand_dims as expand_dims
-from gpuragged.ops.dims import squeeze as squeeze
-from gpuragged.ops.embedding import embedding_bag as embedding_bag
-from gpuragged.ops.flat_values import map_flat_values as map_flat_values
-from gpuragged.ops.gather import gather as gather
-from gpuragged.ops.gather import gather_nd as gather_nd
-from gpuragged.ops.grouping import group_by as group_by
-from gpuragged.ops.grouping import unique as unique
-from gpuragged.ops.joining import concat as concat
-from gpuragged.ops.joining import dense_stack as dense_stack
-from gpuragged.ops.joining import stack as stack
-from gpuragged.ops.levels import merge_dims as merge_dims
-from gpuragged.ops.map_fn import PerformanceWarning as PerformanceWarning
-from gpuragged.ops.map_fn import map_defun as map_defun
-from gpuragged.ops.map_fn import map_fn as map_fn
-from gpuragged.ops.map_rows import explain as explain
-from gpuragged.ops.map_rows import map_rows as map_rows
-from gpuragged.ops.masking import boolean_mask as boolean_mask
-from gpuragged.ops.masking import flat_boolean_mask as flat_boolean_mask
+from gpuragged.ops.broadcast import broadcast_dynamic_shape, broadcast_to
+from gpuragged.ops.casts import bitcast, cast, saturate_cast
+from gpuragged.ops.combinatorics import cartesian, combinations
+from gpuragged.ops.construct import constant
+from gpuragged.ops.coordinates import where
+from gpuragged.ops.creation import fill, ones, ones_like, rank, reshape, size, zeros, zeros_like
+from gpuragged.ops.dims import expand_dims, merge_dims, squeeze
+from gpuragged.ops.embedding import embedding_bag
+from gpuragged.ops.flat_values import map_flat_values
+from gpuragged.ops.gather import gather, gather_nd
+from gpuragged.ops.grouping import group_by, unique
+from gpuragged.ops.joining import concat, dense_stack, stack
+from gpuragged.ops.map_fn import PerformanceWarning, map_defun, map_fn
+from gpuragged.ops.map_rows import explain, map_rows
+from gpuragged.ops.masking import boolean_mask, flat_boolean_mask
 from gpuragged.ops.math import *  # noqa: F403 (the table of elementwise functions)
-from gpuragged.ops.matmul import matmul as matmul
-from gpuragged.ops.packing import Packed as Packed
-from gpuragged.ops.packing import pack as pack
-from gpuragged.ops.packing import unpack as unpack
-from gpuragged.ops.partitioning import dynamic_partition as dynamic_partition
-from gpuragged.ops.partitioning import row_splits_to_segment_ids as row_splits_to_segment_ids
-from gpuragged.ops.partitioning import segment_ids_to_row_splits as segment_ids_to_row_splits
-from gpuragged.ops.partitioning import stack_dynamic_partitions as stack_dynamic_partitions
-from gpuragged.ops.ranges import dense_range as dense_range
-from gpuragged.ops.ranges import one_hot as one_hot
-from gpuragged.ops.ranges import range as range
-from gpuragged.ops.rearranging import reverse as reverse
-from gpuragged.ops.rearranging import split as split
-from gpuragged.ops.rearranging import tile as tile
-from gpuragged.ops.reductions import argmax as argmax
-from gpuragged.ops.reductions import argmin as argmin
-from gpuragged.ops.reductions import reduce_all as reduce_all
-from gpuragged.ops.reductions import reduce_any as reduce_any
-from gpuragged.ops.reductions import reduce_logsumexp as reduce_logsumexp
-from gpuragged.ops.reductions import reduce_max as reduce_max
-from gpuragged.ops.reductions import reduce_mean as reduce_mean
-from gpuragged.ops.reductions import reduce_min as reduce_min
-from gpuragged.ops.reductions import reduce_prod as reduce_prod
-from gpuragged.ops.reductions import reduce_std as reduce_std
-from gpuragged.ops.reductions import reduce_sum as reduce_sum
-from gpuragged.ops.reductions import reduce_variance as reduce_variance
-from gpuragged.ops.scans import cummax as cummax
-from gpuragged.ops.scans import cummin as cummin
-from gpuragged.ops.scans import cumprod as cumprod
-from gpuragged.ops.scans import cumsum as cumsum
-from gpuragged.ops.scans import diff as diff
-from gpuragged.ops.scans import linear_scan as linear_scan
-from gpuragged.ops.scans import local_index as local_index
-from gpuragged.ops.scans import log_softmax as log_softmax
-from gpuragged.ops.scans import shift as shift
-from gpuragged.ops.scans import softmax as softmax
-from gpuragged.ops.segments import bincount as bincount
-from gpuragged.ops.segments import unsorted_segment_max as unsorted_segment_max
-from gpuragged.ops.segments import unsorted_segment_mean as unsorted_segment_mean
-from gpuragged.ops.segments import unsorted_segment_min as unsorted_segment_min
-from gpuragged.ops.segments import unsorted_segment_prod as unsorted_segment_prod
-from gpuragged.ops.segments import unsorted_segment_sqrt_n as unsorted_segment_sqrt_n
-from gpuragged.ops.segments import unsorted_segment_sum as unsorted_segment_sum
-from gpuragged.ops.sequences import pad as pad
-from gpuragged.ops.sequences import sequence_mask as sequence_mask
-from gpuragged.ops.sequences import split_rows as split_rows
-from gpuragged.ops.slicing import slice_rows as slice_rows
-from gpuragged.ops.sorting import argsort as argsort
-from gpuragged.ops.sorting import median as median
-from gpuragged.ops.sorting import quantile as quantile
-from gpuragged.ops.sorting import searchsorted as searchsorted
-from gpuragged.ops.sorting import sort as sort
-from gpuragged.ops.sorting import top_k as top_k
-from gpuragged.partition import RowPartition as RowPartition
-from gpuragged.rows.trace import TraceError as TraceError
-from gpuragged.shape import DynamicRaggedShape as DynamicRaggedShape
-from gpuragged.shape import shape as shape
-from gpuragged.sparse import SparseTensor as SparseTensor
-from gpuragged.specs import RaggedTensorSpec as RaggedTensorSpec
-from gpuragged.specs import TensorSpec as TensorSpec
-from gpuragged.structured import StructuredTensor as StructuredTensor
-from gpuragged.tensor import RaggedTensor as RaggedTensor
-from gpuragged.text import Text as Text
-from gpuragged.threads import limit_threads as limit_threads
+from gpuragged.ops.matmul import matmul
+from gpuragged.ops.packing import Packed, pack, unpack
+from gpuragged.ops.partitioning import (
+    dynamic_partition,
+    row_splits_to_segment_ids,
+    segment_ids_to_row_splits,
+    stack_dynamic_partitions,
+)
+from gpuragged.ops.ranges import dense_range, one_hot, range
+from gpuragged.ops.rearranging import reverse, split, tile
+from gpuragged.ops.reductions import (
+    argmax,
+    argmin,
+    reduce_all,
+    reduce_any,
+    reduce_logsumexp,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_prod,
+    reduce_std,
+    reduce_sum,
+    reduce_variance,
+)
+from gpuragged.ops.scans import (
+    cummax,
+    cummin,
+    cumprod,
+    cumsum,
+    diff,
+    linear_scan,
+    local_index,
+    log_softmax,
+    shift,
+    softmax,
+)
+from gpuragged.ops.segments import (
+    bincount,
+    unsorted_segment_max,
+    unsorted_segment_mean,
+    unsorted_segment_min,
+    unsorted_segment_prod,
+    unsorted_segment_sqrt_n,
+    unsorted_segment_sum,
+)
+from gpuragged.ops.sequences import pad, sequence_mask, split_rows
+from gpuragged.ops.slicing import slice_rows
+from gpuragged.ops.sorting import argsort, median, quantile, searchsorted, sort, top_k
+from gpuragged.partition import RowPartition
+from gpuragged.rows.trace import TraceError
+from gpuragged.shape import DynamicRaggedShape, shape
+from gpuragged.sparse import SparseTensor
+from gpuragged.specs import RaggedTensorSpec, TensorSpec
+from gpuragged.structured import StructuredTensor
+from gpuragged.tensor import RaggedTensor
+from gpuragged.text import Text
+from gpuragged.threads import limit_threads
+
+if TYPE_CHECKING:
+    from gpuragged import data as data
+    from gpuragged import tf as tf
+
+# fmt: off
+__all__ = [
+    "BatchSquash", "DynamicRaggedShape", "Packed", "PerformanceWarning", "RaggedTensor", "RaggedTensorSpec",
+    "RowPartition", "SparseTensor", "StructuredTensor", "TensorSpec", "Text", "TraceError", "argmax",
+    "argmin", "argsort", "asragged", "best_device", "bincount", "bitcast", "boolean_mask",
+    "broadcast_dynamic_shape", "broadcast_to", "cartesian", "cast", "combinations", "concat", "constant",
+    "cummax", "cummin", "cumprod", "cumsum", "dense_range", "dense_stack", "diff", "dynamic_partition",
+    "embedding_bag", "expand_dims", "explain", "fill", "flat_boolean_mask",
+    "flatten_multi_batched_nested_tensors", "gather", "gather_nd", "group_by", "limit_threads",
+    "linear_scan", "local_index", "log_softmax", "map_defun", "map_flat_values", "map_fn", "map_rows",
+    "matmul", "median", "merge_dims", "one_hot", "ones", "ones_like", "pack", "pad", "quantile", "range",
+    "rank", "read_parquet", "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean",
+    "reduce_min", "reduce_prod", "reduce_std", "reduce_sum", "reduce_variance", "reshape", "reverse",
+    "row_splits_to_segment_ids", "saturate_cast", "searchsorted", "segment_ids_to_row_splits",
+    "sequence_mask", "shape", "shift", "size", "slice_rows", "softmax", "sort", "split", "split_rows",
+    "squeeze", "stack", "stack_dynamic_partitions", "strings", "tile", "to_device", "top_k",
+    "unflatten_multi_batched_nested_tensors", "unique", "unpack", "unsorted_segment_max",
+    "unsorted_segment_mean", "unsorted_segment_min", "unsorted_segment_prod", "unsorted_segment_sqrt_n",
+    "unsorted_segment_sum", "where", "write_parquet", "zeros", "zeros_like",
+]
+# fmt: on
+__all__ += _math.__all__
+
+
+def __getattr__(name: str) -> object:
+    """What would slow every import down loads on first use."""
+    if name in ("data", "tf"):
+        return importlib.import_module(f"{__name__}.{name}")
+    if name == "__version__":
+        from importlib import metadata
+
+        try:
+            return metadata.version(__name__)
+        except metadata.PackageNotFoundError:
+            raise AttributeError("gpuragged has no __version__ here: it is not installed") from None
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from gpuragged.backend import Array
-from gpuragged.dispatch import backend_for, common_device, device_of, is_cuda_array, transfer
+from gpuragged.dispatch import backend_for, common_device, device_of, is_cuda_array, transfer, two_devices
 from gpuragged.dtypes import INT32, OutOfRangeError, as_dtype, finite_range, number_dtypes
 from gpuragged.rows.nodes import INT64
 
 _DLPACK_CUDA = 2
+_FAR = 2**62  # further than any row is long
 
 
 def as_array(value: Any, device: str | None = None, dtype: Any = None, name: str = "values") -> Array:
@@ -31,10 +32,7 @@ def as_array(value: Any, device: str | None = None, dtype: Any = None, name: str
     if device is not None and device_of(array) != device:
         if array.ndim == 0 and isinstance(array, np.ndarray):
             return transfer(as_array(array, None, dtype, name), device)
-        raise ValueError(
-            f"operands are on two devices: {name} is on {device_of(array)} and the others on {device}; "
-            "move one with .to() or gr.to_device()"
-        )
+        raise two_devices(f": {name} is on {device_of(array)} and the others on {device}")
     if array.dtype.hasobject:
         raise TypeError(f"{name} must have a fixed-width dtype, not {array.dtype}")
     array = contiguous(array)
@@ -160,6 +158,16 @@ def as_int(value: Any, name: str, minimum: int | None = None) -> int:
     return number
 
 
+def as_distance(value: Any, name: str) -> int:
+    """An offset or a step within rows. A huge one is clamped: it means the same, and cannot overflow."""
+    return max(-_FAR, min(as_int(value, name), _FAR))
+
+
+def one_of(value: Any, choices: tuple[Any, ...], name: str) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, not {value!r}")
+
+
 def as_axis(axis: Any, rank: int, name: str = "axis") -> int:
     number = axis if type(axis) is int else as_int(axis, name)
     if not -rank <= number < rank:
@@ -191,3 +199,8 @@ def as_words(array: Array) -> Array:
     for size in array.shape[1:]:
         per_item *= size
     return array.reshape(-1).view(word).reshape(len(array), per_item)
+
+
+def from_words(words: Array, like: Array) -> Array:
+    """The inverse of `as_words`, for any number of items of the array `like`."""
+    return words.reshape(-1).view(like.dtype).reshape(len(words), *like.shape[1:])

@@ -10,7 +10,7 @@ import numpy as np
 
 import gpuragged
 from gpuragged.arrays import as_array
-from gpuragged.dispatch import resolve_device, transfer
+from gpuragged.dispatch import resolve_device, transfer, two_devices
 
 if TYPE_CHECKING:
     from gpuragged.partition import RowPartition
@@ -65,11 +65,13 @@ def as_tensor(value: Any, device: str | None = None, name: str = "values") -> An
             return gpuragged.text.as_text(value, device, name)
         return as_array(value, device, name=name)
     if device is not None and value.device != device:
-        raise ValueError(
-            f"operands are on two devices: {name} is on {value.device} and the others on {device}; "
-            "move one with .to()"
-        )
+        raise two_devices(f": {name} is on {value.device} and the others on {device}")
     return value
+
+
+def is_records(value: Any) -> bool:
+    """For the modules that `StructuredTensor` is built on, which cannot import it."""
+    return isinstance(value, gpuragged.StructuredTensor)
 
 
 def holds_strings(value: Any) -> bool:

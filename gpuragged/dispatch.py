@@ -44,10 +44,12 @@ def common_device(*values: Any) -> str:
         if found is None:
             found = device
         elif device is not None and device != found:
-            raise ValueError(
-                f"operands are on two devices, {found} and {device}: move one with .to() or gr.to_device()"
-            )
+            raise two_devices(f", {found} and {device}")
     return found or "cpu"
+
+
+def two_devices(where: str) -> ValueError:
+    return ValueError(f"operands are on two devices{where}; move one with .to() or gr.to_device()")
 
 
 @functools.cache

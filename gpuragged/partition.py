@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuragged.arrays import as_array, as_index_dtype, as_indices, as_int
 from gpuragged.backend import Array, Backend
-from gpuragged.dispatch import backend_for, common_device, device_of, resolve_device, transfer
+from gpuragged.dispatch import backend_for, backend_of, common_device, device_of, resolve_device, transfer
 from gpuragged.dtypes import INT32, OutOfRangeError
 from gpuragged.rows.launch import evaluate
 from gpuragged.rows.nodes import INT64, ITEM, LENGTH, POSITION, ROW, ROW_NUMBER
@@ -339,6 +339,11 @@ class RowPartition:
 
 def uniform_partition(backend: Backend, count: int, length: int, dtype: np.dtype = INT64) -> RowPartition:
     return RowPartition(backend, count, _checked_total(count * length), uniform=length, dtype=dtype)
+
+
+def one_row(x: Any) -> RowPartition:
+    """All the items of a tensor as one row."""
+    return uniform_partition(backend_of(x), 1, len(x))
 
 
 def partition_from_lengths(

@@ -11,10 +11,11 @@ from gpuragged.arrays import as_index_dtype, as_indices
 from gpuragged.backend import Array
 from gpuragged.composite import Composite, as_tensor, to_device
 from gpuragged.dispatch import backend_of, common_device
+from gpuragged.display import on_device
 from gpuragged.ops.coordinates import coordinates
 from gpuragged.ops.gather import gather_axis
 from gpuragged.ops.joining import concat
-from gpuragged.ops.nesting import unnest
+from gpuragged.ops.levels import unnest
 from gpuragged.ops.padding import fill_item
 from gpuragged.partition import RowPartition
 from gpuragged.rows import lookup
@@ -101,10 +102,8 @@ class SparseTensor:
         return dense
 
     def __repr__(self) -> str:
-        where = "" if self.device == "cpu" else f" on {self.device}"
-        return (
-            f"<SparseTensor shape={tuple(self.shape)} with {len(self.values)} values of {self.dtype}{where}>"
-        )
+        held = f"{len(self.values)} values of {self.dtype}"
+        return f"<SparseTensor shape={tuple(self.shape)} with {held}{on_device(self)}>"
 
 
 def _column(item: Traced, indices: Table, axis: int, rank: int) -> Traced:

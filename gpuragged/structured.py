@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from gpuragged.arrays import as_axis, as_int
+from gpuragged.arrays import as_int
 from gpuragged.composite import Composite, to_device
 from gpuragged.dispatch import common_device, read_back, resolve_device
+from gpuragged.display import on_device
 from gpuragged.interop.exports import Exports
 from gpuragged.ops import indexing
+from gpuragged.ops.dims import merge_dims
 from gpuragged.ops.items import window
-from gpuragged.ops.levels import composed, merge_dims
-from gpuragged.ops.nesting import renest
+from gpuragged.ops.levels import renest
 from gpuragged.partition import RowPartition
 from gpuragged.shape import DynamicRaggedShape
 from gpuragged.specs import as_spec_shape
@@ -215,13 +216,7 @@ class StructuredTensor(Composite, Exports):
 
     def merge_dims(self, outer_axis: int, inner_axis: int) -> StructuredTensor:
         """Makes one axis of those from `outer_axis` to `inner_axis`. No field is copied."""
-        outer = as_axis(outer_axis, self.rank, "outer_axis")
-        inner = as_axis(inner_axis, self.rank, "inner_axis")
-        if outer > inner:
-            raise ValueError(f"outer_axis ({outer_axis}) must not come after inner_axis ({inner_axis})")
-        rows = self.row_partitions
-        merged = (*rows[: outer - 1], composed(rows[outer - 1 : inner])) if outer else ()
-        return self._under((*merged, *rows[inner:]))
+        return merge_dims(self, outer_axis, inner_axis)
 
     def partition_outer_dimension(self, row_partition: RowPartition) -> StructuredTensor:
         """Cuts axis 0 into rows. No field is copied."""
@@ -326,9 +321,8 @@ class StructuredTensor(Composite, Exports):
         return StructuredTensor.from_fields, (fields, [None] * self.rank, self._count, self.row_partitions)
 
     def __repr__(self) -> str:
-        where = "" if self._device == "cpu" else f" on {self._device}"
         lines = [f"\n{name!r}: {self.field_value(name)!r}".replace("\n", "\n  ") for name in self.flat_fields]
-        return f"<StructuredTensor shape={self.shape.sizes}{where}{''.join(lines)}>"
+        return f"<StructuredTensor shape={self.shape.sizes}{on_device(self)}{''.join(lines)}>"
 
 
 def as_path(field_name: FieldName) -> tuple[str, ...]:

@@ -8,7 +8,8 @@ from typing import Any
 
 from gpuragged.composite import Composite
 from gpuragged.dispatch import common_device
-from gpuragged.ops.nesting import as_operand, is_dense, unnest
+from gpuragged.ops.levels import is_dense, unnest
+from gpuragged.ops.operands import as_operand
 from gpuragged.partition import RowPartition
 from gpuragged.tensor import MAX_RANK, levels
 

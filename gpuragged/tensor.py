@@ -11,8 +11,9 @@ import numpy as np
 import gpuragged
 from gpuragged.arrays import as_array, as_axis, as_index_dtype
 from gpuragged.backend import Array
-from gpuragged.composite import Composite, as_tensor, to_device
+from gpuragged.composite import Composite, as_tensor, is_records
 from gpuragged.dispatch import common_device, read_back
+from gpuragged.display import abridged, on_device
 from gpuragged.interop.exports import Exports
 from gpuragged.operators import Operators
 from gpuragged.partition import RowPartition
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from gpuragged.sparse import SparseTensor
 
 MAX_RANK = 32
-_SHOWN = 3  # rows and values at each end of a repr
 
 
 class Shape(tuple):
@@ -79,7 +79,7 @@ class RaggedTensor(Composite, Operators, Exports):
             )
         if isinstance(values, RaggedTensor) and values.ndim >= MAX_RANK:
             raise ValueError(f"a ragged tensor has at most {MAX_RANK} axes")
-        if hasattr(values, "partition_outer_dimension"):  # records keep their own partitions
+        if is_records(values):  # they keep their own partitions
             return values.partition_outer_dimension(row_partition)
         return RaggedTensor(values, row_partition)
 
@@ -192,7 +192,7 @@ class RaggedTensor(Composite, Operators, Exports):
 
     def merge_dims(self, outer_axis: int, inner_axis: int) -> Any:
         """Makes one axis of those from `outer_axis` to `inner_axis`. The values are not copied."""
-        return gpuragged.ops.levels.merge_dims(self, outer_axis, inner_axis)
+        return gpuragged.ops.dims.merge_dims(self, outer_axis, inner_axis)
 
     @property
     def device(self) -> str:
@@ -263,10 +263,8 @@ class RaggedTensor(Composite, Operators, Exports):
         axis = as_axis(axis, self.ndim)
         if axis == 0:
             return len(self)
-        partitions = gpuragged.ops.levels.with_ragged_rank(
-            self, max(axis, self.ragged_rank)
-        ).nested_row_partitions
-        return nest(partitions[axis - 1].row_lengths(), partitions[: axis - 1])
+        (*outer, rows), _ = gpuragged.ops.levels.unnest(self, axis)
+        return nest(rows.row_lengths(), outer)
 
     def bounding_shape(self, axis: Any = None, name: Any = None, out_type: Any = None) -> Any:
         """The smallest dense shape that holds this tensor, on the host."""
@@ -312,6 +310,12 @@ class RaggedTensor(Composite, Operators, Exports):
     def __getitem__(self, key: Any) -> Any:
         return gpuragged.ops.indexing.getitem(self, key)
 
+    def __eq__(self, other: object) -> Any:
+        return NotImplemented if other is None else super().__eq__(other)
+
+    def __ne__(self, other: object) -> Any:
+        return NotImplemented if other is None else super().__ne__(other)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         return gpuragged.ops.numpy_ufuncs.call_ufunc(ufunc, method, inputs, kwargs)
 
@@ -339,8 +343,7 @@ class RaggedTensor(Composite, Operators, Exports):
         return RaggedTensor.from_row_partition, (self.values, self.partition)
 
     def __repr__(self) -> str:
-        where = "" if self.device == "cpu" else f" on {self.device}"
-        return f"<RaggedTensor {_abridged(self, depth=0)} {self.dtype}{where}>"
+        return f"<RaggedTensor {abridged(self)} {self.dtype}{on_device(self)}>"
 
 
 def nest(values: Any, partitions: Sequence[RowPartition]) -> Any:
@@ -378,15 +381,3 @@ def _partitioned(
     if listed and array.dtype.kind == "i":  # Python's integers make int64 splits whatever the default is
         array = as_array(array, dtype=np.int64)
     return RaggedTensor.from_row_partition(values, build(array, len(values)))
-
-
-def _abridged(x: Any, depth: int) -> str:
-    if not isinstance(x, Composite) and not getattr(x, "ndim", 0):
-        return repr(x) if isinstance(x, str | bytes) else str(to_device(x, "cpu")[()])
-    count, shown = len(x), max(_SHOWN - depth // 2, 1)
-    places = (
-        range(count)
-        if count <= 2 * shown + 2 * (depth < 3)
-        else [*range(shown), None, *range(count - shown, count)]
-    )
-    return "[" + ", ".join("..." if i is None else _abridged(x[i], depth + 1) for i in places) + "]"

@@ -12,13 +12,14 @@ from gpuragged.arrays import as_array, as_indices, as_int
 from gpuragged.backend import Array
 from gpuragged.composite import Composite, as_tensor
 from gpuragged.dispatch import backend_for
+from gpuragged.display import abridged, on_device
 from gpuragged.dtypes import TEXT
 from gpuragged.interop.exports import Exports
 from gpuragged.ops.items import keep_items, take_items
 from gpuragged.ops.slicing import slice_axis
 from gpuragged.partition import RowPartition, uniform_partition
 from gpuragged.rows.nodes import BOOL, INT64
-from gpuragged.tensor import RaggedTensor, Shape, _abridged
+from gpuragged.tensor import RaggedTensor, Shape
 
 _STRINGS_AT_ONCE = 4096  # how many an iterator decodes ahead
 
@@ -116,10 +117,10 @@ class Text(Composite, Exports):
         return take_items(self, indices, "the index").reshape(*array.shape, *self.shape[1:])
 
     def __eq__(self, other: object) -> Any:
-        return np.equal(self, other)  # type: ignore[call-overload]
+        return NotImplemented if other is None else np.equal(self, other)  # type: ignore[call-overload]
 
     def __ne__(self, other: object) -> Any:
-        return np.not_equal(self, other)  # type: ignore[call-overload]
+        return NotImplemented if other is None else np.not_equal(self, other)  # type: ignore[call-overload]
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if method != "__call__" or kwargs:
@@ -156,8 +157,7 @@ class Text(Composite, Exports):
         return text_of, (self.utf8, self.partition, tuple(self._shape))
 
     def __repr__(self) -> str:
-        where = "" if self.device == "cpu" else f" on {self.device}"
-        return f"<Text {_abridged(self if self.ndim else self[()], depth=0)}{where}>"
+        return f"<Text {abridged(self if self.ndim else self[()])}{on_device(self)}>"
 
 
 def text_of(utf8: Array, partition: RowPartition, shape: Sequence[int] | None = None) -> Text:

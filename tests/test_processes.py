@@ -87,10 +87,25 @@ lengths = np.random.default_rng(0).integers(0, 40, 9_000)
 x = gr.RaggedTensor.from_row_lengths(np.arange(lengths.sum(), dtype="f") % 7, lengths)
 rows = np.split(x.values, x.row_splits[1:-1])
 assert np.array_equal(gr.cumsum(x, 1).values, np.concatenate([row.cumsum() for row in rows]))
-assert np.array_equal(gr.cumsum(x, 1, reverse=True).values, np.concatenate([r[::-1].cumsum()[::-1] for r in rows]))
+from_the_end = np.concatenate([row[::-1].cumsum()[::-1] for row in rows])
+assert np.array_equal(gr.cumsum(x, 1, reverse=True).values, from_the_end)
 assert np.array_equal(gr.gather(x, np.arange(9_000)[::-1]).values, np.concatenate(rows[::-1]))
 assert np.array_equal(x.to_tensor(-1), [np.pad(row, (0, 39 - len(row)), constant_values=-1) for row in rows])
 from gpuragged.kernels_cpu.lanes import HAS_MASKS
 print(HAS_MASKS)
 """
     assert run(PRELUDE + code, NUMBA_CPU_NAME="generic") == "False\n"
+
+
+def test_subpackages_and_the_version_load_on_first_use(tmp_path):
+    (record := tmp_path / "gpuragged-9.9.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: gpuragged\nVersion: 9.9\n")
+    code = f"""
+import sys, gpuragged as gr
+assert not {{"gpuragged.data", "gpuragged.tf"}} & set(sys.modules)
+sys.path.insert(0, {str(tmp_path)!r})
+assert gr.__version__ == "9.9"
+assert gr.data.Dataset and gr.tf.ragged and gr.strings.split
+assert "exp" in gr.__all__ and all(hasattr(gr, name) for name in gr.__all__)
+"""
+    run(code)

@@ -152,3 +152,24 @@ def test_comparing_needs_no_sync(emulator):
     assert same.tolist() == [True, True]
     with pytest.raises(ValueError, match="two devices"):
         np.equal(text, text.to("cpu"))
+
+
+def test_no_tensor_equals_none(device):
+    for x in (gr.Text(["a"], device), ragged_text([["a"]], device), gr.constant([[1], []]).to(device)):
+        assert (x == None) is False  # noqa: E711
+        assert (x != None) is True  # noqa: E711
+        assert x not in [None]
+
+
+@pytest.mark.parametrize("shape", [None, (3, 1, 2), (2, 3, 3), (1, 2, 1)])
+def test_text_pads_as_numbers_do(shape, device):
+    rows = [[[1, 2], [3, 4]], [[5, 6]]]
+    numbers = gr.constant(rows, ragged_rank=1).to(device)
+    text = numbers.with_values(gr.Text(np.array(numbers.values.tolist()).astype(str), device))
+    wanted = np.array(numbers.to_tensor(9, shape=shape).tolist()).astype(str).tolist()
+    assert text.to_tensor("9", shape=shape).to_list() == wanted
+    assert (
+        gr.RaggedTensor.from_tensor(text.to_tensor(["", "x"]), padding=["", "x"]).to_list() == text.to_list()
+    )
+    with pytest.raises(ValueError, match="does not broadcast to an item"):
+        text.to_tensor(["a", "b", "c"], shape=shape)

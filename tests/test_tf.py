@@ -84,6 +84,7 @@ def dense_odds_and_ends(tf):
             tf.add(1, 2),
             tf.add([0.5], 1),
             tf.add([0.5], [1]),
+            tf.where([True, False], [1.0, 3.0], [2, 4]),
             tf.constant(7, tf.int64, [2]),
         ),
         *(tf.sparse.from_dense(m).indices, tf.cond(tf.constant(True), lambda: m, lambda: -m)),
@@ -175,6 +176,13 @@ def test_the_defaults_end_with_the_call():
         ours.ragged.constant([[2**40]], ours.int32)
     assert gr.constant([[1.0]]).dtype == np.float64
     assert ours.cast(0.1, ours.float64) == 0.1
+
+
+def test_lists_in_where_follow_each_other_and_not_the_condition(device):
+    for condition in ([True], gr.to_device([1.0], device)):
+        chosen = ours.where(condition, [1], [2.0])
+        assert (chosen.dtype, chosen.tolist()) == (np.float32, [1.0])
+    assert ours.where([True], [1], 2.0).dtype == np.float32
 
 
 def test_dtypes_are_numpys():

@@ -13,10 +13,11 @@ from tests.support import host
 EXACT = """negative absolute sign floor ceil trunc rint square sqrt reciprocal isnan isinf isfinite signbit
     logical_not add subtract multiply divide maximum minimum fmax fmin copysign fmod remainder floor_divide
     less less_equal greater greater_equal equal not_equal logical_and logical_xor heaviside"""
-ROUNDED = """exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh
-    arctanh cbrt deg2rad power arctan2 hypot"""
-INTEGER = """negative absolute sign square invert add subtract multiply maximum minimum fmod remainder floor_divide
-    divide bitwise_and bitwise_or bitwise_xor left_shift right_shift less greater_equal equal logical_or isnan"""
+ROUNDED = """exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh
+    arccosh arctanh cbrt deg2rad power arctan2 hypot"""
+INTEGER = """negative absolute sign square invert add subtract multiply maximum minimum fmod remainder
+    floor_divide divide bitwise_and bitwise_or bitwise_xor left_shift right_shift less greater_equal equal
+    logical_or isnan"""
 SPECIAL = [
     0.0,
     -0.0,

@@ -16,6 +16,7 @@ from gpuragged.interop.layouts import rows_at_offsets
 from gpuragged.interop.nulls import in_field, own_fills, require_distinct
 from gpuragged.ops.construct import constant
 from gpuragged.ops.levels import with_ragged_rank
+from gpuragged.ops.operands import first_leaf
 from gpuragged.partition import uniform_partition
 from gpuragged.structured import StructuredTensor
 from gpuragged.tensor import MAX_RANK, RaggedTensor
@@ -98,7 +99,7 @@ def _from_python(rows: Any, fill: Any) -> Any:
     if _is(first, "torch", "Tensor") or _is(first, "tensorflow", "Tensor"):
         rows = [row if row is None else _converted(row, fill) for row in rows]
     try:
-        if _starts_with_record(first):
+        if isinstance(first_leaf(first), Mapping):
             return StructuredTensor.from_pyval(rows)
         # Arrays of shape [n, 64] make rows of items of shape [64].
         same_items = (
@@ -117,13 +118,6 @@ def _from_python(rows: Any, fill: Any) -> Any:
     if isinstance(x, StructuredTensor):
         return x.with_shape_dtype(np.int64)
     return x.with_row_splits_dtype(np.int64) if isinstance(x, RaggedTensor) else x
-
-
-def _starts_with_record(item: Any) -> bool:
-    for _ in range(MAX_RANK):
-        if isinstance(item, list | tuple):
-            item = next((own for own in item if not isinstance(own, list | tuple) or own), None)
-    return isinstance(item, Mapping)
 
 
 def _holds_none(rows: Any) -> bool:

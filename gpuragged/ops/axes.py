@@ -6,24 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from gpuragged.arrays import as_axis
-from gpuragged.backend import Array
-from gpuragged.composite import Composite, as_tensor
-from gpuragged.dtypes import require_computable
+from gpuragged.ops.operands import numeric_levels
 from gpuragged.ops.regroup import Columns, regroup_axes
-from gpuragged.partition import RowPartition
 from gpuragged.rows.along import on_trailing_axes
 from gpuragged.rows.apply import Items, apply_on_axes, recipe_for
 from gpuragged.rows.traced import Traced
-from gpuragged.tensor import levels, nest
-
-
-def numeric_levels(x: Any, name: str = "x") -> tuple[tuple[RowPartition, ...], Array]:
-    """The partitions and flat values of a ragged or dense tensor of numbers."""
-    partitions, values = levels(as_tensor(x, name=name))
-    if isinstance(values, Composite):
-        raise TypeError(f"{name} must hold numbers, not {type(values).__name__}")
-    require_computable(values.dtype)
-    return partitions, values
+from gpuragged.tensor import nest
 
 
 def along_axis(function: Callable[..., Traced], x: Any, axis: Any, *options: Any) -> Any:

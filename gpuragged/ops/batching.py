@@ -12,8 +12,8 @@ import optree
 from gpuragged.arrays import as_int
 from gpuragged.dispatch import backend_of, common_device
 from gpuragged.ops.dims import expand_dims
-from gpuragged.ops.map_rows import is_listed_numbers
-from gpuragged.ops.nesting import as_operand, is_dense, renest, splits_dtype, unnest
+from gpuragged.ops.levels import is_dense, renest, splits_dtype, unnest
+from gpuragged.ops.operands import as_operand, is_listed_numbers
 from gpuragged.ops.strided import is_strided, packed
 from gpuragged.rows import lookup
 from gpuragged.rows.apply import Items, apply_flat

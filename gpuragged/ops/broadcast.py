@@ -15,10 +15,10 @@ import numpy as np
 
 from gpuragged.arrays import contiguous
 from gpuragged.backend import Array
-from gpuragged.composite import Composite, as_tensor
+from gpuragged.composite import Composite, as_tensor, is_records
 from gpuragged.dispatch import common_device
 from gpuragged.dtypes import INT32, computes
-from gpuragged.ops.items import pick_items
+from gpuragged.ops.items import numbered, pick_items, pick_numbered
 from gpuragged.partition import RowPartition, partition_from_lengths, uniform_partition
 from gpuragged.rows import lookup
 from gpuragged.rows.apply import Items, Operand, PerRow, Shared, apply
@@ -197,11 +197,7 @@ def _item_indices(rows: RowPartition, reading: Reading) -> Index | Array:
         return Index.FIRST
     if isinstance(starts, Index):
         return (rows.with_dtype(INT64).offsets_in_rows if advances else rows.with_dtype(INT64).value_rowids)()
-    return apply(_each_item, rows, PerRow(starts), advances)
-
-
-def _each_item(start: Traced, advances: bool) -> Traced:
-    return start + start.plain(POSITION) if advances else _per_item(start, ())
+    return apply(lookup.count_from if advances else lookup.repeated, rows, PerRow(starts))
 
 
 def _per_item(x: Traced, inner: tuple[int, ...]) -> Traced:
@@ -265,7 +261,7 @@ def broadcast_to(input: Any, shape: Any, name: Any = None) -> Any:
     device = common_device(input, target)
     tensor = as_tensor(input, device, "input")
     own, values = DynamicRaggedShape.from_tensor(tensor), levels(tensor)[1]
-    if not hasattr(values, "reshape"):
+    if is_records(values):
         raise TypeError(f"input must hold numbers or text, not be a {type(values).__name__}")
     plan = Broadcast([own, target], device)
     if plan.shape != target:
@@ -274,14 +270,9 @@ def broadcast_to(input: Any, shape: Any, name: Any = None) -> Any:
 
 
 def _stretched(values: Any, plan: Broadcast) -> Any:
-    if (
-        values.shape == plan.flat_shape
-        and plan.readings[0].starts is Index.SAME
-        and plan.readings[0].advances
-    ):
+    reading = plan.readings[0]
+    if values.shape == plan.flat_shape and reading.starts is Index.SAME and reading.advances:
         return values
     if not isinstance(values, Composite) and computes(values.dtype):
         return plan.run(_per_item, [values], plan.inner)
-    with plan.rows.backend.active():  # what a kernel cannot load moves by number
-        numbers = plan.rows.backend.xp.arange(values.size, dtype=INT64)
-    return pick_items(values.reshape(-1), plan.run(_per_item, [numbers], plan.inner).reshape(-1))
+    return pick_numbered(values, plan.run(_per_item, [numbered(values)], plan.inner))

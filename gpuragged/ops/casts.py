@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuragged.arrays import contiguous
-from gpuragged.composite import Composite, as_tensor
+from gpuragged.composite import Composite, as_tensor, is_records
 from gpuragged.dtypes import as_dtype, python_numbers_as
 from gpuragged.ops import math_rows
 from gpuragged.ops.elementwise import map_items
@@ -21,7 +21,7 @@ def _converted(convert: Callable[[Traced, np.dtype], Traced], x: Any, dtype: Any
     if not isinstance(x, Traced):
         with python_numbers_as(np.int64, np.float64):  # a narrower default would round them on the way
             x = as_tensor(x, name=name)
-    return x if hasattr(x, "dtype") and x.dtype == dtype else map_items(convert, (x,), dtype)
+    return x if not is_records(x) and x.dtype == dtype else map_items(convert, (x,), dtype)
 
 
 def cast(x: Any, dtype: Any, name: Any = None) -> Any:

@@ -11,13 +11,13 @@ import numpy as np
 from gpuragged.arrays import as_int
 from gpuragged.backend import Runs
 from gpuragged.composite import Composite
-from gpuragged.dispatch import common_device, read_back
+from gpuragged.dispatch import common_device
 from gpuragged.ops.items import move_items
-from gpuragged.ops.levels import composed, merge_levels
-from gpuragged.ops.nesting import Partitions, as_operand, peel, renest, unnest
-from gpuragged.partition import RowPartition, partition_from_lengths, uniform_partition
-from gpuragged.rows.apply import Items, PerRow, apply, apply_flat
-from gpuragged.rows.lookup import local_index
+from gpuragged.ops.levels import Partitions, composed, merge_levels, ragged_rank_of, renest, unnest
+from gpuragged.ops.operands import as_operand
+from gpuragged.partition import RowPartition, partition_from_lengths
+from gpuragged.rows.apply import Items, PerRow, apply, apply_flat, reduce_flat
+from gpuragged.rows.lookup import count_from, repeated
 from gpuragged.rows.nodes import FLOAT64, INDEX, INT64
 from gpuragged.rows.traced import Traced
 from gpuragged.rows.ufuncs import math_function
@@ -30,15 +30,14 @@ def _rows(x: Any, device: str, name: str) -> tuple[Partitions, Any]:
     x = as_operand(x, device, name)
     if x.ndim < 2:
         raise ValueError(f"{name} must have rows, not shape {x.shape}")
-    return unnest(x, max(len(peel(x)[0]), 1))
+    return unnest(x, ragged_rank_of(x) or 1)
 
 
 def _require_room(members: int, values: Any, count: Callable[..., Traced], *args: Any) -> None:
     """Refuses before the bookkeeping, which could be too large too. Counting in floats cannot overflow."""
     rows = args[0]
-    whole = uniform_partition(rows.backend, 1, rows.count)
     lengths = [Items(arg.lengths) if isinstance(arg, RowPartition) else arg for arg in args]
-    tuples = round(min(float(read_back(apply(count, whole, *lengths))[0]), 1e300))
+    tuples = round(min(reduce_flat(count, *lengths), 1e300))
     if isinstance(values, Composite):
         rows.backend.empty((members, tuples), INT64)
     else:
@@ -56,8 +55,8 @@ def _choices(first: Traced, limit: Traced, later: int) -> Traced:
 
 
 def _choose(first: Traced, *earlier: Traced) -> tuple[Traced, ...]:
-    chosen = first + local_index(first)
-    return chosen + chosen.like(1), chosen, *(np.full_like(chosen, value) for value in earlier)
+    chosen = count_from(first)
+    return chosen + chosen.like(1), chosen, *map(repeated, earlier)
 
 
 def combinations(x: Any, n: int) -> tuple[Any, ...]:
@@ -91,8 +90,7 @@ def _count_pairs(left: Traced, right: Traced) -> Traced:
 
 
 def _partners(start: Traced, stop: Traced) -> tuple[Traced, Traced, Traced]:
-    own = start.plain(INDEX)
-    return own, np.full_like(own, start), np.full_like(own, stop - start)
+    return start.plain(INDEX), repeated(start), repeated(stop - start)
 
 
 def cartesian(a: Any, b: Any) -> tuple[Any, Any]:

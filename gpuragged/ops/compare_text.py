@@ -11,10 +11,10 @@ from gpuragged.arrays import contiguous
 from gpuragged.backend import Array
 from gpuragged.dispatch import common_device
 from gpuragged.ops import elementwise
-from gpuragged.ops.items import pick_items
+from gpuragged.ops.items import numbered, pick_numbered
 from gpuragged.ops.levels import merge_levels
 from gpuragged.rows.apply import Indexed, Items, PerRow, Shared, apply
-from gpuragged.rows.lookup import load, local_index
+from gpuragged.rows.lookup import count_from, load
 from gpuragged.rows.trace import Table
 from gpuragged.rows.traced import Traced
 from gpuragged.tensor import levels, nest
@@ -39,19 +39,14 @@ def compare_text(ufunc: Any, operands: Sequence[Any]) -> Any:
 
 def _broadcast(partitions: Any, left: Text, others: Any, right: Text) -> tuple[Any, Text, Text]:
     """Broadcasts the strings' numbers by the rules for any numbers, and then picks those strings."""
-    backend = left.partition.backend
-    with backend.active():
-        numbers = [backend.xp.arange(text.size).reshape(text.shape) for text in (left, right)]
-        if partitions:
-            pair = elementwise.map_items(_both, (nest(numbers[0], partitions), nest(numbers[1], others)))
-            partitions, numbers = levels(pair[0])[0], [side.flat_values for side in pair]
-        else:
+    backend, numbers = left.partition.backend, [numbered(left), numbered(right)]
+    if partitions:
+        pair = elementwise.map_items(_both, (nest(numbers[0], partitions), nest(numbers[1], others)))
+        partitions, numbers = levels(pair[0])[0], [side.flat_values for side in pair]
+    else:
+        with backend.active():
             numbers = [contiguous(side) for side in backend.xp.broadcast_arrays(*numbers)]
-    left, right = (
-        pick_items(text.reshape(-1), picks.reshape(-1)).reshape(picks.shape)
-        for text, picks in zip((left, right), numbers, strict=True)
-    )
-    return partitions, left, right
+    return partitions, pick_numbered(left, numbers[0]), pick_numbered(right, numbers[1])
 
 
 def _both(left: Traced, right: Traced) -> tuple[Traced, Traced]:
@@ -70,5 +65,5 @@ def equal_strings(left: Text, right: Text, wanted: bool = True) -> Array:
 
 
 def _equal(row: Traced, start: Traced, stop: Traced, other: Table, wanted: bool) -> Traced:
-    same = (row.length == stop - start) & (row == load(other, start + local_index(row))).all()
+    same = (row.length == stop - start) & (row == load(other, count_from(start))).all()
     return same == np.bool_(wanted)

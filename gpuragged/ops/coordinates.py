@@ -11,11 +11,12 @@ from gpuragged.backend import Array
 from gpuragged.composite import Composite, holds_strings
 from gpuragged.dispatch import backend_of, common_device
 from gpuragged.ops.dims import expand_dims
-from gpuragged.ops.elementwise import map_items
+from gpuragged.ops.elementwise import map_items, with_dtypes
 from gpuragged.ops.gather import gather_axis
 from gpuragged.ops.joining import concat
+from gpuragged.ops.levels import peel, ragged_rank_of, renest, unnest
 from gpuragged.ops.masking import kept_rows, set_places
-from gpuragged.ops.nesting import as_operand, peel, ragged_rank_of, renest, unnest
+from gpuragged.ops.operands import as_operand
 from gpuragged.partition import RowPartition
 from gpuragged.rows import lookup, ufuncs
 from gpuragged.rows.apply import Indexed, Items, PerRow, apply, apply_flat
@@ -42,6 +43,8 @@ def where(condition: Any, x: Any = None, y: Any = None, name: Any = None) -> Any
     condition = as_operand(condition, device, "condition")
     if x is None:
         return _true_coordinates(condition)
+    if isinstance(x, list | tuple) or isinstance(y, list | tuple):
+        x, y = with_dtypes((x, y), device)  # in which the condition has no say
     x, y = (
         as_operand(value, device, name) if isinstance(value, list | tuple) or holds_strings(value) else value
         for name, value in (("x", x), ("y", y))

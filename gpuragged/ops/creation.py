@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuragged.arrays import as_array
-from gpuragged.composite import Composite, as_tensor, to_device
+from gpuragged.composite import Composite, as_tensor, is_records, to_device
 from gpuragged.dispatch import backend_for, common_device, resolve_device
 from gpuragged.dtypes import as_dtype, computes, number_dtypes
 from gpuragged.ops.broadcast import broadcast_to
@@ -85,7 +85,7 @@ def ones_like(input: Any, dtype: Any = None, name: Any = None, layout: Any = Non
 
 def _like(create: Any, x: Any, dtype: Any) -> Any:
     x = as_tensor(x, name="input")
-    if dtype is None and not hasattr(x, "dtype"):
+    if dtype is None and is_records(x):
         raise TypeError(f"a {type(x).__name__} has no one dtype: give dtype")
     dtype = x.dtype if dtype is None else dtype
     return create(DynamicRaggedShape.from_tensor(x), dtype, device=common_device(x))
@@ -102,10 +102,9 @@ def reshape(tensor: Any, shape: Any, name: Any = None) -> Any:
     array([[1, 2],
            [3, 4]])
     """
-    values = levels(as_tensor(tensor, common_device(tensor, shape if _is_ragged(shape) else None), "tensor"))[
-        1
-    ]
-    if not hasattr(values, "reshape"):
+    device = common_device(tensor, shape if isinstance(shape, DynamicRaggedShape) else None)
+    _, values = levels(as_tensor(tensor, device, "tensor"))
+    if is_records(values):
         raise TypeError(
             f"a {type(values).__name__} has merge_dims and partition_outer_dimension, not reshape"
         )
@@ -116,10 +115,6 @@ def reshape(tensor: Any, shape: Any, name: Any = None) -> Any:
     if math.prod(sizes) != values.size:
         raise ValueError(f"tensor has {values.size} values, but shape has room for {math.prod(sizes)}")
     return nest(values.reshape(sizes), partitions)
-
-
-def _is_ragged(shape: Any) -> bool:
-    return isinstance(shape, DynamicRaggedShape) and bool(shape.row_partitions)
 
 
 def _completed(sizes: tuple[int, ...], count: int) -> tuple[int, ...]:
@@ -151,6 +146,6 @@ def rank(input: Any, name: Any = None) -> Any:
     >>> print(gr.rank(gr.constant([[1, 2], [], [3]])))
     2
     """
-    return (
-        input.ndim if isinstance(input, Traced) else as_array(len(as_tensor(input, name="input").shape))[()]
-    )
+    if isinstance(input, Traced):
+        return input.ndim
+    return as_array(as_tensor(input, name="input").ndim)[()]

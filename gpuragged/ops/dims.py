@@ -1,17 +1,21 @@
-"""Adding and removing axes of size 1. No value moves."""
+"""Adding, removing and merging axes. No value moves."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from gpuragged.arrays import as_axes, as_axis
+from gpuragged.composite import as_tensor, is_records
 from gpuragged.dispatch import backend_of, common_device
-from gpuragged.ops.nesting import as_operand, is_dense, peel, renest, sizes_of, splits_dtype
+from gpuragged.ops.levels import composed, is_dense, peel, renest, sizes_of, splits_dtype, unnest
+from gpuragged.ops.operands import as_operand
 from gpuragged.partition import RowPartition, uniform_partition
 from gpuragged.rows.apply import Items, apply_flat
 from gpuragged.rows.traced import Traced
+from gpuragged.tensor import nest
 
 
 def expand_dims(input: Any, axis: int, name: Any = None) -> Any:
@@ -24,7 +28,7 @@ def expand_dims(input: Any, axis: int, name: Any = None) -> Any:
         return np.expand_dims(input, axis)
     x = as_operand(input, common_device(input), "input")
     axis = as_axis(axis, x.ndim + 1)
-    if not x.ndim and hasattr(x, "flat_fields"):  # a single record has no axis to partition
+    if not x.ndim and is_records(x):  # a single record has no axis to partition
         fields = {
             name: expand_dims(as_operand(field, x.device, name), 0) for name, field in x.flat_fields.items()
         }
@@ -79,3 +83,21 @@ def _is_single(length: Traced, axis: int) -> tuple[()]:
     message = f"cannot squeeze axis {axis}: its row {{item}} has {{}} values"
     (length == length.like(1)).require(ValueError, message, length)
     return ()
+
+
+def merge_dims(x: Any, outer_axis: int, inner_axis: int) -> Any:
+    """Makes one axis of those from `outer_axis` to `inner_axis`.
+
+    >>> gr.merge_dims(gr.constant([[[1, 2], [3]], [[4]]]), 1, 2)
+    <RaggedTensor [[1, 2, 3], [4]] int64>
+    """
+    x = as_tensor(x, name="x")
+    outer, inner = as_axis(outer_axis, x.ndim, "outer_axis"), as_axis(inner_axis, x.ndim, "inner_axis")
+    if outer > inner:
+        raise ValueError(f"outer_axis ({outer_axis}) must not come after inner_axis ({inner_axis})")
+    partitions, values = peel(x)
+    if is_dense(values) and (outer > len(partitions) or not partitions):
+        shape, first, last = values.shape, outer - len(partitions), inner - len(partitions) + 1
+        return nest(values.reshape((*shape[:first], math.prod(shape[first:last]), *shape[last:])), partitions)
+    partitions, values = unnest(x, inner)
+    return renest(values, (*partitions[: outer - 1], composed(partitions[outer - 1 :]))) if outer else values

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from gpuragged.arrays import as_array
-from gpuragged.composite import Composite, holds_strings
+from gpuragged.composite import Composite, holds_strings, is_records
 from gpuragged.dispatch import common_device, is_array
 from gpuragged.dtypes import TEXT, OutOfRangeError, computes, is_float, number_dtypes, promote
 from gpuragged.ops.broadcast import Broadcast
-from gpuragged.ops.nesting import as_operand
+from gpuragged.ops.operands import as_operand, first_leaf
 from gpuragged.partition import RowPartition
 from gpuragged.rows.apply import Items, PerRow, Shared, apply
 from gpuragged.rows.nodes import FLOAT64, INT64
 from gpuragged.rows.traced import Traced, is_number, lift, trace_of
 from gpuragged.shape import DynamicRaggedShape
-from gpuragged.tensor import MAX_RANK, RaggedTensor, levels, nest
+from gpuragged.tensor import RaggedTensor, levels, nest
 
 _KINDS = {bool: 0, int: 1, float: 2}
 _NUMPYS_NUMBERS = (INT64, FLOAT64)
@@ -32,7 +32,7 @@ def map_items(function: Callable[..., Any], operands: Sequence[Any], *options: A
     they are, except that at least one operand is always traced. It returns one value or a tuple of them.
     """
     if number_dtypes() != _NUMPYS_NUMBERS:
-        operands = _with_dtypes(operands)
+        operands = with_dtypes(operands)
     for x in operands:
         if type(x) is RaggedTensor:
             if (args := _without_plan(operands, x.partition, x.values)) is None:
@@ -43,7 +43,7 @@ def map_items(function: Callable[..., Any], operands: Sequence[Any], *options: A
             return RaggedTensor(result, x.partition)
     if any(isinstance(x, Traced) for x in operands):
         trace = trace_of(*operands)
-        return function(*(x if is_number(x) else lift(trace, x) for x in _with_dtypes(operands)), *options)
+        return function(*(x if is_number(x) else lift(trace, x) for x in with_dtypes(operands)), *options)
     return _map_broadcast(function, operands, options)
 
 
@@ -79,7 +79,7 @@ def _map_broadcast(function: Callable[..., Any], operands: Sequence[Any], option
         from gpuragged.ops.compare_text import compare_text
 
         return compare_text(function, operands)
-    device, operands = _device(operands), _with_dtypes(operands)
+    device, operands = _device(operands), with_dtypes(operands)
     if all(map(_is_scalar, operands)):
         operands = [np.asarray(x) if isinstance(x, np.generic) else x for x in operands]
     shapes, flat = [], []
@@ -108,7 +108,7 @@ def _is_scalar(x: Any) -> bool:
 
 
 def _is_text(x: Any) -> bool:
-    return holds_strings(x) or (isinstance(x, Composite) and hasattr(x, "dtype") and x.dtype == TEXT)
+    return holds_strings(x) or (isinstance(x, Composite) and not is_records(x) and x.dtype == TEXT)
 
 
 def _kind(dtype: np.dtype) -> int:
@@ -116,23 +116,19 @@ def _kind(dtype: np.dtype) -> int:
 
 
 def _lists_numbers(x: Any) -> bool:
-    """Whether this is a list, perhaps of lists, that starts with a Python number."""
-    leaf = x
-    for _ in range(MAX_RANK):
-        if not isinstance(leaf, list | tuple):
-            break
-        leaf = next((item for item in leaf if not isinstance(item, list | tuple) or item), None)
-    return leaf is not x and is_number(leaf)
+    return isinstance(x, list | tuple) and is_number(first_leaf(x))
 
 
-def _with_dtypes(operands: Sequence[Any]) -> Sequence[Any]:
+def with_dtypes(operands: Sequence[Any], device: str | None = None) -> Sequence[Any]:
     """Gives Python's numbers, alone or in lists, the default dtype where no other operand has their kind.
 
     Otherwise a number is left to follow the other operands, and a list does so wherever its values fit.
     """
-    listed = {
-        i: as_operand(x, _device(operands), "an operand") for i, x in enumerate(operands) if _lists_numbers(x)
-    }
+
+    def converted(place: int, dtype: np.dtype | None = None) -> Any:
+        return as_operand(operands[place], device or _device(operands), "an operand", dtype)
+
+    listed = {place: converted(place) for place, x in enumerate(operands) if _lists_numbers(x)}
     typed = [x.dtype for x in operands if isinstance(getattr(x, "dtype", None), np.dtype)]
     written = [x.dtype for x in listed.values()]
     if not all(map(computes, typed + written)):
@@ -146,12 +142,9 @@ def _with_dtypes(operands: Sequence[Any]) -> Sequence[Any]:
                 typed.append(settled[place].dtype)
     for place, tensor in listed.items():
         settled[place], kind = tensor, _kind(tensor.dtype)
-        leaders = [own for own in typed if _kind(own) >= kind] or [
-            own for own in written if _kind(own) > kind
-        ]
+        leaders = [own for own in typed if _kind(own) >= kind]
+        leaders = leaders or [own for own in written if _kind(own) > kind]
         if leaders and tensor.dtype.kind != "b" and promote(*leaders) != tensor.dtype:
             with contextlib.suppress(OutOfRangeError):
-                settled[place] = as_operand(
-                    operands[place], _device(operands), "an operand", promote(*leaders)
-                )
+                settled[place] = converted(place, promote(*leaders))
     return settled

@@ -6,20 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from gpuragged.arrays import as_array, as_indices
+from gpuragged.arrays import as_array, as_indices, one_of
 from gpuragged.composite import as_tensor
 from gpuragged.dispatch import common_device
 from gpuragged.dtypes import is_float, mean_dtype, sum_dtype, widened
-from gpuragged.ops.axes import numeric_levels
-from gpuragged.ops.levels import merge_levels, with_ragged_rank
-from gpuragged.partition import RowPartition
+from gpuragged.ops.levels import Partitions, merge_levels, renest, with_ragged_rank
+from gpuragged.ops.operands import numeric_levels
 from gpuragged.rows import lookup
 from gpuragged.rows.apply import Indexed, Items, apply
 from gpuragged.rows.trace import Table
 from gpuragged.rows.traced import Traced
 from gpuragged.tensor import nest
-
-_MODES = ("sum", "mean", "max")
 
 
 def _bag(ids: Traced, table: Table, weights: Traced | None, mode: str) -> Traced:
@@ -39,7 +36,7 @@ def _bag(ids: Traced, table: Table, weights: Traced | None, mode: str) -> Traced
     return (total if mode == "sum" else np.where(share == zero, zero, total / share)).astype(dtype)
 
 
-def _bags(x: Any, device: str, name: str) -> tuple[tuple[RowPartition, ...], Any]:
+def _bags(x: Any, device: str, name: str) -> tuple[Partitions, Any]:
     x = as_tensor(x, device, name)
     if x.ndim < 2:
         raise ValueError(f"{name} must have a row for each bag, not shape {x.shape}")
@@ -55,8 +52,7 @@ def embedding_bag(table: Any, ids: Any, mode: str = "sum", weights: Any = None) 
     array([[2., 2.],
            [0., 0.]])
     """
-    if mode not in _MODES:
-        raise ValueError(f"mode must be one of {_MODES}, not {mode!r}")
+    one_of(mode, ("sum", "mean", "max"), "mode")
     device = common_device(table, ids, weights)
     table = as_array(table, device, name="table")
     if not table.ndim:
@@ -68,6 +64,5 @@ def embedding_bag(table: Any, ids: Any, mode: str = "sum", weights: Any = None) 
         own, flat_weights = _bags(weights, device, "weights")
         partitions, weights = merge_levels(partitions, own, "ids and weights"), Items(flat_weights)
     bags = apply(_bag, partitions[-1], Items(flat_ids), Indexed(table), weights, mode)
-    if all(rows.uniform is not None for rows in partitions[:-1]):
-        return bags.reshape(partitions[0].count, *(rows.uniform for rows in partitions[:-1]), *bags.shape[1:])
-    return nest(bags, partitions[:-1])
+    is_ragged = any(rows.uniform is None for rows in partitions[:-1])
+    return nest(bags, partitions[:-1]) if is_ragged else renest(bags, partitions[:-1], keep=0)

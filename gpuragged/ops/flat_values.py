@@ -39,9 +39,6 @@ def map_flat_values(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
             )
         return nest(values, partitions)
 
-    several = isinstance(result, tuple | dict)
-    return (
-        optree.tree_map(under_rows, result, is_leaf=lambda x: isinstance(x, list))
-        if several
-        else under_rows(result)
-    )
+    if isinstance(result, tuple | dict):
+        return optree.tree_map(under_rows, result, is_leaf=lambda x: isinstance(x, list))
+    return under_rows(result)

@@ -13,19 +13,19 @@ from gpuragged.dispatch import backend_of, common_device
 from gpuragged.dtypes import INT32
 from gpuragged.ops.dims import expand_dims
 from gpuragged.ops.items import move_items, take_items
-from gpuragged.ops.levels import composed
-from gpuragged.ops.nesting import (
+from gpuragged.ops.levels import (
     Partitions,
-    as_operand,
     as_ragged,
+    composed,
     peel,
     ragged_rank_of,
     renest,
     shared_levels,
     unnest,
 )
+from gpuragged.ops.operands import as_operand
 from gpuragged.ops.picking import pick_many, pick_one, pick_paths, pick_same
-from gpuragged.partition import RowPartition, uniform_partition
+from gpuragged.partition import RowPartition, one_row, uniform_partition
 from gpuragged.rows import lookup
 from gpuragged.rows.apply import Items, apply_flat
 from gpuragged.rows.trace import TraceError
@@ -56,9 +56,8 @@ def gather(
     if isinstance(params, Traced) or isinstance(indices, Traced):
         if axis or batch_dims:
             raise TraceError("a row function can gather only along axis 0: apply gr.gather outside it")
-        return (
-            lookup.item_at(params, indices) if isinstance(params, Traced) else lookup.gather(params, indices)
-        )
+        look_up = lookup.item_at if isinstance(params, Traced) else lookup.gather
+        return look_up(params, indices)
     params, indices = _operands(params, indices)
     given = as_int(batch_dims, "batch_dims")
     batch_dims = given + indices.ndim if given < 0 else given
@@ -133,7 +132,7 @@ def _indices_by_row(params: Any, indices: Any, outer: list[RowPartition], batch_
     """One entry for each row under `outer`: the indices of the batch that the row is in."""
     backend = backend_of(params)
     if batch_dims == 0:
-        own, groups = expand_dims(indices, 0), [uniform_partition(backend, 1, len(params)), *outer]
+        own, groups = expand_dims(indices, 0), [one_row(params), *outer]
     else:
         _, (_, own) = shared_levels([params, indices], batch_dims - 1, "params and indices")
         groups = outer[batch_dims - 1 :]
@@ -178,7 +177,7 @@ def gather_nd(
     backend = backend_of(params)
     groups: Partitions
     if batch_dims == 0:
-        batches, groups = expand_dims(params, 0), (uniform_partition(backend, 1, len(paths)),)
+        batches, groups = expand_dims(params, 0), (one_row(paths),)
     else:
         _, (batches, _) = shared_levels([params, indices], batch_dims - 1, "params and indices")
         groups = partitions[batch_dims - 1 :] or (uniform_partition(backend, len(paths), 1),)

@@ -8,27 +8,21 @@ import numpy as np
 import optree
 
 from gpuragged.backend import Array
-from gpuragged.composite import Composite, as_tensor
+from gpuragged.composite import as_tensor
 from gpuragged.dispatch import common_device
 from gpuragged.ops.items import pick_items
-from gpuragged.ops.levels import with_ragged_rank
-from gpuragged.ops.lines import refuse_traced, sort_lines
-from gpuragged.ops.map_rows import is_listed_numbers
-from gpuragged.ops.ranking import equal_runs, grouped, item_keys, one_row
-from gpuragged.partition import RowPartition
+from gpuragged.ops.levels import is_dense, unnest
+from gpuragged.ops.lines import sort_lines
+from gpuragged.ops.operands import is_listed_values, refuse_traced
+from gpuragged.ops.ranking import equal_runs, grouped, item_keys
+from gpuragged.partition import RowPartition, one_row
 from gpuragged.rows.apply import Items, PerRow, apply
-from gpuragged.rows.traced import Traced
 from gpuragged.tensor import RaggedTensor, levels, nest
-from gpuragged.text import Text
 
 
 def _pick_within(x: Any, rows: RowPartition, positions: Array, target: RowPartition) -> Any:
     """For each row of `target`, the items at its `positions` in that row of `x`."""
-    return pick_items(x, apply(_places, target, PerRow(rows.splits[:-1]), Items(positions)))
-
-
-def _places(start: Traced, position: Traced) -> Traced:
-    return start + position
+    return pick_items(x, apply(np.add, target, PerRow(rows.splits[:-1]), Items(positions)))
 
 
 def unique(x: Any, return_counts: bool = False) -> Any:
@@ -44,8 +38,7 @@ def unique(x: Any, return_counts: bool = False) -> Any:
     x = as_tensor(x, name="x")
     if not len(x.shape):
         raise ValueError("x must have at least one axis")
-    is_dense = isinstance(x, Text) or not isinstance(x, Composite)
-    partitions, items = levels(with_ragged_rank(x, x.ndim - 1) if is_dense else x)
+    partitions, items = unnest(x, x.ndim - 1) if is_dense(x) else levels(x)
     rows = partitions[-1] if partitions else one_row(items)
     keys, positions = sort_lines(item_keys(items, "x"), rows)
     distinct, runs = equal_runs(keys, rows)
@@ -99,4 +92,4 @@ def group_by(keys: Any, values: Any, order_by: Any = None) -> Groups:
 
 
 def _is_column(value: Any) -> bool:
-    return is_listed_numbers(value) or (isinstance(value, list) and isinstance(value[0], str | np.generic))
+    return is_listed_values(value) or (isinstance(value, list) and isinstance(value[0], np.generic))

@@ -12,8 +12,9 @@ from gpuragged.dispatch import common_device, is_array, read_back
 from gpuragged.ops.dims import expand_dims
 from gpuragged.ops.gather import as_index_tensor, gather_axis
 from gpuragged.ops.items import window
+from gpuragged.ops.levels import is_dense, peel, renest, sizes_of
 from gpuragged.ops.masking import boolean_mask, flat_boolean_mask
-from gpuragged.ops.nesting import as_operand, is_dense, peel, renest, sizes_of
+from gpuragged.ops.operands import as_operand
 from gpuragged.ops.picking import pick_one
 from gpuragged.ops.slicing import slice_axis
 from gpuragged.rows.nodes import BOOL

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from gpuragged.arrays import as_words
+from gpuragged.arrays import as_words, from_words
 from gpuragged.backend import Array, Runs
 from gpuragged.composite import Composite
 from gpuragged.dispatch import backend_of
 from gpuragged.dtypes import promote
-from gpuragged.partition import RowPartition, partition_from_lengths, uniform_partition
+from gpuragged.partition import RowPartition, one_row, partition_from_lengths, uniform_partition
 from gpuragged.rows import lookup
 from gpuragged.rows.apply import Indexed, Items, apply_flat
 from gpuragged.rows.nodes import INT64
@@ -69,13 +69,26 @@ def pick_items(x: Any, indices: Array) -> Any:
     return _take(x, indices, None)
 
 
+def numbered(x: Any, first: int = 0) -> Array:
+    """int64 in the shape of a dense tensor, counting from `first`.
+
+    What a kernel cannot load, such as text, moves by number: `pick_numbered` turns the numbers back.
+    """
+    backend = backend_of(x)
+    with backend.active():
+        return backend.xp.arange(first, first + x.size, dtype=INT64).reshape(x.shape)
+
+
+def pick_numbered(x: Any, numbers: Array) -> Any:
+    """The values of a dense tensor that have these numbers, in the numbers' shape."""
+    return pick_items(x.reshape(-1), numbers.reshape(-1)).reshape(numbers.shape)
+
+
 def _take(x: Any, indices: Array, name: str | None, plans: Plans | None = None) -> Any:
     """Without a `name` to report, the indices are known to be in range."""
     backend = backend_of(x, indices)
     if not isinstance(x, Composite):
-        words = as_words(x)
-        taken = apply_flat(_load, Items(indices), Indexed(words), name)
-        return taken.reshape(-1).view(x.dtype).reshape(len(indices), *x.shape[1:])
+        return from_words(apply_flat(_load, Items(indices), Indexed(as_words(x)), name), x)
     rows, children = x._parts()
     plans = {} if plans is None else plans
     if rows is None or rows.uniform is not None:
@@ -134,7 +147,7 @@ def keep_items(x: Any, flags: Array, count: int | None = None) -> Any:
 
 
 def _with_kept(x: Any, arrays: Iterator[Array], indices: Array, plans: Plans) -> Any:
-    """`x` with its leaves replaced: arrays by the next of `arrays`, and the others by their items at `indices`."""
+    """`x` with each array replaced by the next of `arrays`, and each other leaf cut down to `indices`."""
     if not isinstance(x, Composite):
         return next(arrays)
     rows, children = x._parts()
@@ -246,9 +259,7 @@ def _join_arrays(arrays: Sequence[Array]) -> Array:
             stretch = out[done : (done := done + len(array))]
             parallel = backend.device == "cpu" and array.nbytes >= _PARALLEL_COPY_BYTES
             if parallel and array.dtype == out.dtype and array.flags.c_contiguous:
-                backend.move_runs(
-                    [Runs(array, np.zeros(1, INT64))], uniform_partition(backend, 1, len(array)), stretch
-                )
+                backend.move_runs([Runs(array, np.zeros(1, INT64))], one_row(array), stretch)
             else:
                 stretch[...] = array
     return out

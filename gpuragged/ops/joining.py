@@ -14,19 +14,19 @@ from gpuragged.dispatch import backend_of, common_device
 from gpuragged.dtypes import promote
 from gpuragged.ops.dims import expand_dims
 from gpuragged.ops.items import join_items, move_items, window
-from gpuragged.ops.nesting import (
-    as_operand,
+from gpuragged.ops.levels import (
     as_ragged,
-    common_dtype,
     is_dense,
-    is_python,
     peel,
     ragged_rank_of,
     renest,
     shared_levels,
     splits_dtype,
     unnest,
+    with_ragged_rank,
+    with_ragged_rows,
 )
+from gpuragged.ops.operands import as_operand, common_dtype, is_python
 from gpuragged.partition import RowPartition, partition_from_lengths, uniform_partition
 from gpuragged.rows.apply import Items, apply_flat
 from gpuragged.rows.nodes import INT64
@@ -61,7 +61,7 @@ def stack(values: Sequence[Any], axis: int = 0, name: Any = None) -> Any:
     axis = as_axis(axis, rank + 1)
     if rank == 0 or (all(map(is_dense, xs)) and axis >= max(rank - 1, 1)):
         return _concat([expand_dims(x, axis) for x in xs], axis)
-    xs = [_with_ragged_rows(x) if is_dense(x) and rank > 1 else x for x in xs]
+    xs = [with_ragged_rows(x) if is_dense(x) and rank > 1 else x for x in xs]
     if axis == 0:
         rows = partition_from_lengths(np.array([len(x) for x in xs], INT64))
         joined = _concat(xs, 0)
@@ -87,11 +87,6 @@ def dense_stack(values: Sequence[Any], axis: int = 0, name: Any = None) -> Any:
         raise ValueError(f"cannot stack shapes {xs[0].shape} and {odd[0]}: gr.stack gives a ragged result")
     axis = as_axis(axis, xs[0].ndim + 1)
     return _concat([expand_dims(x, axis) for x in xs], axis)
-
-
-def _with_ragged_rows(x: Any) -> Any:
-    (rows,), values = unnest(x, 1)
-    return renest(values, [as_ragged(rows)])
 
 
 def _operands(values: Sequence[Any]) -> list[Any]:
@@ -127,7 +122,7 @@ def _concat(xs: list[Any], axis: int) -> Any:
         return xs[0]
     depths = [ragged_rank_of(x) for x in xs]
     depth = max(depths)
-    xs = [x if own == depth else renest(*unnest(x, depth)[::-1]) for x, own in zip(xs, depths, strict=True)]
+    xs = [x if own == depth else with_ragged_rank(x, depth) for x, own in zip(xs, depths, strict=True)]
     if axis > depth and not any(isinstance(peel(x)[1], Composite) for x in xs):
         outer, arrays = shared_levels(xs, depth, "the tensors")
         return renest(_concat_arrays(arrays, axis - depth), outer)

@@ -11,21 +11,16 @@ from gpuragged.arrays import as_axis, as_words, contiguous
 from gpuragged.backend import Array, Runs
 from gpuragged.dispatch import backend_of
 from gpuragged.dtypes import infinity_bits, is_float
-from gpuragged.ops.axes import numeric_levels
 from gpuragged.ops.items import move_items
+from gpuragged.ops.operands import numeric_levels, refuse_traced
 from gpuragged.partition import RowPartition, uniform_partition
 from gpuragged.rows import lookup
 from gpuragged.rows.apply import Indexed, Items, Shared, apply, apply_flat
 from gpuragged.rows.nodes import INT64, POSITION, START
-from gpuragged.rows.trace import Table, TraceError
+from gpuragged.rows.trace import Table
 from gpuragged.rows.traced import Traced
 from gpuragged.rows.ufuncs import where
 from gpuragged.tensor import nest
-
-
-def refuse_traced(operation: str, *operands: Any) -> None:
-    if any(isinstance(operand, Traced) for operand in operands):
-        raise TraceError(f"a row function cannot use gr.{operation}: apply it outside, before or after")
 
 
 def sort_lines(

@@ -11,8 +11,8 @@ import optree
 from gpuragged import threads
 from gpuragged.arrays import as_int
 from gpuragged.dispatch import common_device
-from gpuragged.ops.map_rows import is_listed_numbers
-from gpuragged.ops.nesting import as_operand, as_ragged, is_dense, peel, renest, unnest
+from gpuragged.ops.levels import is_dense, peel, with_ragged_rows
+from gpuragged.ops.operands import as_operand, is_listed_values
 from gpuragged.ops.purity import impurity
 from gpuragged.ops.slice_calls import SliceFunction, available_cores, fused, one_by_one
 from gpuragged.ops.stacking import Declared, common_length, conformed, no_results, stacked
@@ -49,7 +49,7 @@ def map_fn(
     >>> gr.map_fn(np.arange, np.array([1, 3]), fn_output_signature=gr.RaggedTensorSpec([None], np.int32))
     <RaggedTensor [[0], [0, 1, 2]] int32>
     """
-    leaves, structure = optree.tree_flatten(elems, is_leaf=_is_listed)
+    leaves, structure = optree.tree_flatten(elems, is_leaf=is_listed_values)
     tensors = _sliceable(leaves, [f"elems{path.codify('')}" for path in structure.accessors()])
     workers = 1 if parallel_iterations is None else as_int(parallel_iterations, "parallel_iterations", 1)
     signature = dtype if fn_output_signature is None else fn_output_signature
@@ -60,7 +60,7 @@ def map_fn(
     def function(*slices: Any) -> tuple[list[Any], Any]:
         result = fn(structure.unflatten(slices))
         if signature is None:
-            return optree.tree_flatten(result, is_leaf=_is_listed)
+            return optree.tree_flatten(result, is_leaf=is_listed_values)
         try:
             return expected.flatten_up_to(result), expected
         except ValueError:
@@ -113,10 +113,6 @@ def map_defun(
     per_call = max(as_int(max_intra_op_parallelism, "max_intra_op_parallelism"), 0)
     outputs, _ = _map(fn, function, tensors, declared, available_cores() // (per_call or 1), per_call)
     return outputs
-
-
-def _is_listed(value: Any) -> bool:
-    return is_listed_numbers(value) or (isinstance(value, list) and isinstance(value[0], str))
 
 
 def _as_spec(signature: Any) -> TensorSpec | RaggedTensorSpec:
@@ -179,8 +175,7 @@ def _ragged_like_slices(output: Any, tensors: Sequence[Any]) -> Any:
         return output
     for rows, rank in _ragged_rows(tensors):
         if output.ndim >= rank or common_length(rows) == output.shape[1]:
-            (own,), values = unnest(output, 1)
-            return renest(values, [as_ragged(own).with_dtype(rows.dtype)])
+            return with_ragged_rows(output).with_row_splits_dtype(rows.dtype)
     return output
 
 

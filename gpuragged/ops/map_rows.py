@@ -10,15 +10,14 @@ import optree
 from gpuragged.composite import Composite, as_tensor
 from gpuragged.dispatch import backend_for, backend_of, common_device
 from gpuragged.dtypes import computes
-from gpuragged.ops.levels import merge_levels
+from gpuragged.ops.levels import Partitions, merge_levels, peel
+from gpuragged.ops.operands import is_listed_numbers
 from gpuragged.partition import RowPartition, uniform_partition
 from gpuragged.rows.apply import Items, Operand, PerRow, Recipe, Shared
 from gpuragged.rows.trace import Trace, TraceError
 from gpuragged.rows.traced import Traced, is_number
 from gpuragged.structured import FieldName, StructuredTensor, as_path, missing_field
 from gpuragged.tensor import RaggedTensor, levels, nest
-
-Partitions = tuple[RowPartition, ...]
 
 
 class RowCall:
@@ -112,7 +111,7 @@ class TracedRecords:
 
     def _stand_in(self, name: str) -> Any:
         path = (*self._path, name)
-        shown, (partitions, values) = f"field {'.'.join(path)!r}", _levels(self._fields[name])
+        shown, (partitions, values) = f"field {'.'.join(path)!r}", peel(self._fields[name])
         if len(partitions) + self.per_item > 1:
             raise TraceError(
                 f"a row function cannot use {shown}, which is ragged within a row: "
@@ -147,26 +146,15 @@ class TracedRecords:
     __array__ = __bool__ = __iter__ = __len__ = nrows = with_updates = _refuse
 
 
-def _levels(x: Any) -> tuple[Partitions, Any]:
-    return (x.row_partitions, x.flat_records) if isinstance(x, StructuredTensor) else levels(x)
-
-
 def _single_items(leaves: Sequence[Any]) -> RowPartition:
     leaf = next((leaf for leaf in leaves if isinstance(leaf, StructuredTensor)), leaves[0])
     return uniform_partition(backend_of(*leaves), len(leaf) if leaf.ndim else 0, 1)
 
 
-def is_listed_numbers(value: Any) -> bool:
-    """Whether this is a list that stands for an array, and not for a nest."""
-    while isinstance(value, list) and value and isinstance(value[0], list) and value[0] is not value:
-        value = value[0]
-    return isinstance(value, list) and (not value or is_number(value[0]))
-
-
 def shared_rows(leaves: Sequence[Any]) -> Partitions:
     """The partitions of the most deeply ragged leaves, merged. There may be none."""
     common_device(*leaves)
-    nested = [_levels(leaf)[0] for leaf in leaves if isinstance(leaf, Composite)]
+    nested = [peel(leaf)[0] for leaf in leaves if isinstance(leaf, Composite)]
     partitions = max(nested, key=len, default=())
     for other in nested:
         if other is not partitions and len(other) == len(partitions):

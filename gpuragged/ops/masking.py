@@ -10,22 +10,14 @@ from gpuragged.arrays import as_array, as_axis
 from gpuragged.backend import Array
 from gpuragged.composite import Composite
 from gpuragged.dispatch import backend_of, common_device
+from gpuragged.ops.dims import merge_dims
 from gpuragged.ops.gather import gather_axis
 from gpuragged.ops.items import keep_items
-from gpuragged.ops.levels import merge_dims
-from gpuragged.ops.nesting import (
-    as_operand,
-    as_ragged,
-    is_dense,
-    peel,
-    renest,
-    shared_levels,
-    sizes_of,
-    unnest,
-)
+from gpuragged.ops.levels import as_ragged, is_dense, peel, renest, shared_levels, sizes_of, unnest
+from gpuragged.ops.operands import as_operand
 from gpuragged.partition import RowPartition, partition_from_lengths
 from gpuragged.rows.apply import Items, apply
-from gpuragged.rows.nodes import BOOL
+from gpuragged.rows.nodes import BOOL, INT64
 from gpuragged.rows.traced import Traced
 
 
@@ -74,13 +66,24 @@ def flat_boolean_mask(tensor: Any, mask: Any, axis: int | None = None, name: Any
     if None in covered or covered != tuple(mask.shape):
         raise ValueError(f"a mask of shape {mask.shape} does not fit shape {sizes_of(x)} at axis {axis}")
     _, flags = unnest(mask, mask.ndim - 1)
-    merge = getattr(type(x), "merge_dims", merge_dims)
-    return gather_axis(merge(x, axis, axis + mask.ndim - 1), set_places(flags), axis)
+    return gather_axis(merge_dims(x, axis, axis + mask.ndim - 1), set_places(flags), axis)
 
 
 def set_places(flags: Array, count: int | None = None) -> Array:
     """The indices of the set flags."""
     return backend_of(flags).compact(flags, [None], count)[0]
+
+
+def cut_before(rows: RowPartition, flags: Array, counts: Array) -> tuple[RowPartition, RowPartition]:
+    """The rows cut into pieces that begin at the set flags, and those pieces cut into items. One sync.
+
+    Each row's first flag is set, and `counts` says how many of its flags are.
+    """
+    backend, outer = rows.backend, partition_from_lengths(counts, rows.dtype)
+    starts, splits = set_places(flags, outer.total), backend.empty((outer.total + 1,), INT64)
+    with backend.active():
+        splits[:-1], splits[-1:] = starts, rows.total
+    return outer, RowPartition(backend, outer.total, rows.total, splits, dtype=rows.dtype)
 
 
 def _operands(data: Any, mask: Any, name: str) -> tuple[Any, Any]:

@@ -25,9 +25,8 @@ def _typed(
     def typed(*operands: Any) -> Traced:
         kinds = (0 if type(x) is Size else x if is_number(x) else x.dtype for x in operands)
         trace, dtype = trace_of(*operands), result_dtype(promote(*kinds))
-        return formula(*(lift(trace, x, widened(dtype)).astype(widened(dtype)) for x in operands)).astype(
-            dtype
-        )
+        wide = widened(dtype)
+        return formula(*(lift(trace, x, wide).astype(wide) for x in operands)).astype(dtype)
 
     return typed
 

@@ -11,7 +11,8 @@ from gpuragged.composite import Composite
 from gpuragged.dispatch import backend_of, common_device
 from gpuragged.dtypes import as_dtype, promote, require_computable, widened
 from gpuragged.ops.dims import expand_dims
-from gpuragged.ops.nesting import as_operand, is_dense, peel, ragged_rank_of, renest, shared_levels, unnest
+from gpuragged.ops.levels import is_dense, peel, ragged_rank_of, renest, shared_levels, unnest
+from gpuragged.ops.operands import as_operand
 from gpuragged.partition import RowPartition, partition_from_lengths, uniform_partition
 from gpuragged.rows import lookup
 from gpuragged.rows.apply import Indexed, Items, PerRow, apply, apply_flat

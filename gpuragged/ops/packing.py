@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import optree
 
-from gpuragged.arrays import as_int
+from gpuragged.arrays import as_int, one_of
 from gpuragged.backend import Array, Runs
 from gpuragged.composite import Composite, as_tensor
 from gpuragged.dispatch import common_device, transfer
 from gpuragged.dtypes import INT32
 from gpuragged.ops.items import move_items
-from gpuragged.ops.nesting import as_operand, shared_levels
+from gpuragged.ops.levels import shared_levels
+from gpuragged.ops.operands import as_operand
 from gpuragged.ops.padding import fill_item
-from gpuragged.ops.sequences import first_longer, one_of
+from gpuragged.ops.sequences import first_longer
 from gpuragged.partition import RowPartition, partition_from_lengths
 from gpuragged.rows.apply import PerRow, apply
 from gpuragged.rows.lookup import local_index
@@ -80,7 +81,8 @@ def pack(x: Any, length: int, strategy: str = "best_fit", overflow: str = "error
     fills = [fill_item(own, source, "value") for own, source in zip(values, sources, strict=True)]
     if rows.longest > length and overflow == "error":
         raise ValueError(
-            f'{first_longer(rows, length)}, more than the length of {length}: pass overflow="split" or "truncate"'
+            f"{first_longer(rows, length)}, more than the length of {length}: "
+            'pass overflow="split" or "truncate"'
         )
     splits = transfer(rows.splits, "cpu")
     lengths = np.diff(splits) if overflow != "truncate" else np.minimum(np.diff(splits), length)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,13 +15,12 @@ from gpuragged.composite import as_tensor
 from gpuragged.dispatch import backend_of, common_device
 from gpuragged.dtypes import computes
 from gpuragged.memory import refuse
-from gpuragged.ops.items import join_items, move_items, pick_items, window
-from gpuragged.ops.levels import with_ragged_rank
+from gpuragged.ops.items import join_items, move_items, numbered, pick_numbered, window
+from gpuragged.ops.levels import Partitions, is_dense, unnest, with_ragged_rank
 from gpuragged.ops.slicing import slice_axis
 from gpuragged.partition import RowPartition, partition_from_lengths, uniform_partition
 from gpuragged.rows.apply import Items, Shared, apply, apply_flat
 from gpuragged.rows.lookup import local_index
-from gpuragged.rows.nodes import INT64
 from gpuragged.rows.traced import Traced
 from gpuragged.tensor import RaggedTensor, levels, nest
 from gpuragged.text import Text, as_text
@@ -28,44 +29,45 @@ from gpuragged.text import Text, as_text
 def fill_item(value: Any, like: Array, name: str) -> Array:
     """`value`, or zero for None, as one item of the array `like`."""
     backend, inner = backend_of(like), like.shape[1:]
-    if isinstance(like, Text):
-        return _fill_text(value, inner, name).to(backend.device)
     with backend.active():
         if value is None:
             return backend.xp.zeros(inner, like.dtype)
         item = as_array(value, backend.device, like.dtype, name)
         if item.shape == inner:
             return item
-        try:
-            return contiguous(backend.xp.broadcast_to(item, inner))
-        except ValueError:
-            raise ValueError(f"{name} of shape {item.shape} does not broadcast to an item, {inner}") from None
+        _require_item(item.shape, inner, name)
+        return contiguous(backend.xp.broadcast_to(item, inner))
 
 
-def _fill_text(value: Any, inner: tuple[int, ...], name: str) -> Text:
+def _require_item(shape: tuple[int, ...], inner: tuple[int, ...], name: str) -> None:
+    pairs = zip(reversed(shape), reversed(inner), strict=False)
+    if len(shape) > len(inner) or any(own not in (1, size) for own, size in pairs):
+        raise ValueError(f"{name} of shape {shape} does not broadcast to an item, {inner}")
+
+
+def _is_zero(value: Any) -> bool:
+    """None and Python's 0 suit any dtype."""
+    return value is None or (type(value) is int and value == 0)
+
+
+def _text_fill(value: Any, like: Text, name: str) -> Text:
     """Text's zero is the empty string."""
-    item = as_text("" if value is None or (type(value) is int and value == 0) else value, name=name)
-    if item.shape == inner:
-        return item
-    try:
-        return as_text(np.broadcast_to(item.numpy(), inner))
-    except ValueError:
-        raise ValueError(f"{name} of shape {item.shape} does not broadcast to an item, {inner}") from None
+    fill = as_text("" if _is_zero(value) else value, name=name)
+    _require_item(fill.shape, like.shape[1:], name)
+    return fill.to(like.device)
 
 
-def _pad_text(values: Text, rows: RowPartition, width: int, fill: Text, left: bool) -> Text:
-    """Pads the strings' numbers, with the fill as one more string, and then picks by them."""
-    with rows.backend.active():
-        numbers, beyond = rows.backend.xp.arange(len(values)), rows.backend.xp.full((), len(values), INT64)
-    picks = pad_rows(numbers, rows, width, beyond, left).reshape(-1)
-    padded = pick_items(join_items([values, fill.reshape(1, *fill.shape)]), picks)
-    return padded.reshape(rows.count, width, *values.shape[1:])
+def with_fill(pad: Callable[[Array, Any], Array], values: Any, value: Any, name: str) -> Any:
+    """pad(values, value), for a function of arrays. Text is padded by number, with the fill numbered last."""
+    if not isinstance(values, Text):
+        return pad(values, None if _is_zero(value) else value)
+    fill = _text_fill(value, values, name)
+    strings = join_items([values.reshape(-1), fill.reshape(-1)])
+    return pick_numbered(strings, pad(numbered(values), numbered(fill, values.size)))
 
 
 def pad_rows(values: Array, rows: RowPartition, width: int, fill: Array, left: bool = False) -> Array:
     """[rows, width, *inner]. A longer row loses its end."""
-    if isinstance(values, Text):
-        return _pad_text(values, rows, width, fill, left)
     shape = (rows.count, width, *values.shape[1:])
     out = rows.backend.empty(shape, values.dtype)
     target = uniform_partition(rows.backend, rows.count, width)
@@ -81,20 +83,22 @@ def to_tensor(x: RaggedTensor, default_value: Any = None, shape: Any = None) -> 
     array([[ 1,  2],
            [ 3, -1]])
     """
+    partitions, values = levels(x)
+    return with_fill(functools.partial(_padded, partitions, shape), values, default_value, "default_value")
+
+
+def _padded(partitions: Partitions, shape: Any, values: Array, default_value: Any) -> Array:
+    x = nest(values, partitions)
     bounds = x.bounding_shape(out_type=np.int64).tolist()
     sizes = bounds if shape is None else _wanted_shape(shape, bounds)
-    if isinstance(x.flat_values, Text) and sizes[x.ragged_rank + 1 :] != bounds[x.ragged_rank + 1 :]:
-        x = with_ragged_rank(x, x.ndim - 1)  # so that the trailing axes are resized as rows are
-    partitions, values = levels(x)
     fill = fill_item(default_value, values, "default_value")
     if sizes[len(partitions) + 1 :] != list(values.shape[1:]):
         values, fill = _resize_items(values, fill, sizes[len(partitions) + 1 :], default_value)
         x = nest(values, partitions)
     if len(partitions) > 1 or sizes[0] != bounds[0]:
-        stored = INT64 if isinstance(values, Text) else values.dtype
-        if math.prod(sizes) * stored.itemsize > 2**62:
-            raise refuse(tuple(sizes), stored)
-        x.partition.backend.empty(tuple(sizes), stored)  # refuses before the inner levels are padded
+        if math.prod(sizes) * values.itemsize > 2**62:
+            raise refuse(tuple(sizes), values.dtype)
+        x.partition.backend.empty(tuple(sizes), values.dtype)  # refuses before the inner levels are padded
         # What will be cut must not be padded first.
         x = window(x, 0, min(sizes[0], len(x)))
         for axis in range(1, len(partitions)):
@@ -158,15 +162,13 @@ def from_tensor(
         raise ValueError(f"ragged_rank is {ragged_rank}, but lengths has {len(lengths)} levels")
     ragged_rank = max(ragged_rank, len(nested_lengths))
     tensor = as_tensor(tensor, common_device(tensor, *nested_lengths), "tensor")
-    if not isinstance(tensor, Text):
-        tensor = as_array(tensor, name="tensor")
+    if not is_dense(tensor):
+        raise TypeError(f"tensor must be dense, not a {type(tensor).__name__}")
     if tensor.ndim <= ragged_rank:
         raise ValueError(f"tensor has {tensor.ndim} axes, too few for a ragged_rank of {ragged_rank}")
     dtype = as_index_dtype(row_splits_dtype)
     # One list of lengths, or the padding, is for the innermost ragged axis.
-    partitions, values = levels(
-        with_ragged_rank(tensor, ragged_rank - max(len(nested_lengths), padding is not None))
-    )
+    partitions, values = unnest(tensor, ragged_rank - max(len(nested_lengths), padding is not None))
     if padding is not None:
         nested_lengths = [_unpadded_lengths(values, padding)]
     for own_lengths in nested_lengths:
@@ -182,15 +184,14 @@ def _strip(x: RaggedTensor, lengths: Array) -> RaggedTensor:
     return RaggedTensor(move_items([Runs(x.values, x.partition.splits[:-1])], target), target)
 
 
-def _unpadded_lengths(dense: Array, padding: Any) -> Array:
-    x = with_ragged_rank(dense, 1)
-    values, fill = x.values, fill_item(padding, x.values, "padding")
+def _unpadded_lengths(dense: Any, padding: Any) -> Array:
+    (rows,), values = unnest(dense, 1)
     if isinstance(values, Text):
-        values = values != fill
-        fill = fill_item(None, values, "padding")
-    elif not computes(values.dtype):
+        values, padding = values != _text_fill(padding, values, "padding"), False
+    fill = fill_item(padding, values, "padding")
+    if not computes(values.dtype):
         values, fill = as_words(values), as_words(fill[None])[0]
-    return apply(_unpadded_length, x.partition, Items(values), Shared(fill))
+    return apply(_unpadded_length, rows, Items(values), Shared(fill))
 
 
 def _unpadded_length(row: Traced, padding: Traced) -> Traced:

@@ -10,7 +10,8 @@ from gpuragged.dispatch import common_device
 from gpuragged.ops.dims import expand_dims
 from gpuragged.ops.gather import as_index_tensor
 from gpuragged.ops.items import check_indices, keep_items, pick_items
-from gpuragged.ops.nesting import as_operand, renest, shared_levels, splits_dtype
+from gpuragged.ops.levels import renest, shared_levels, splits_dtype
+from gpuragged.ops.operands import as_operand
 from gpuragged.ops.regroup import Groups
 from gpuragged.partition import RowPartition
 from gpuragged.rows.apply import Items, apply_flat

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuragged.arrays import as_words
+from gpuragged.arrays import as_words, from_words
 from gpuragged.backend import Array
 from gpuragged.composite import Composite
 from gpuragged.ops.items import take_items
@@ -27,8 +27,7 @@ _CHECKED, _MARKED = "checked", "marked"
 def fetch(values: Any, look_up: Callable[[Any], Array]) -> Any:
     """The items of `values` that a row function finds. `look_up` runs it, and it ends with `found`."""
     if not isinstance(values, Composite):
-        words = look_up(Indexed(as_words(values)))
-        return words.reshape(-1).view(values.dtype).reshape(len(words), *values.shape[1:])
+        return from_words(look_up(Indexed(as_words(values))), values)
     try:  # the read-back that sizes the result finds a bad position too
         return take_items(values, look_up(_MARKED))
     except IndexError as error:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+import gpuragged
 from gpuragged.composite import Composite
 from gpuragged.dispatch import is_array
 
@@ -192,6 +193,8 @@ class _Survey:
         name, is_module = f"{name}.{attribute}", isinstance(holder, types.ModuleType)
         if is_module and attribute == "random":  # which may not have been loaded yet
             raise _ImpureError(f"draws random numbers from {name}")
+        if holder is gpuragged:
+            getattr(holder, attribute, None)  # loads a subpackage, so that it is followed like the rest
         scopes = [getattr(holder, "__dict__", {}), *map(vars, () if is_module else type(holder).__mro__)]
         for scope in scopes:
             if attribute in scope:

@@ -11,7 +11,8 @@ from gpuragged.backend import Array
 from gpuragged.composite import Composite
 from gpuragged.dispatch import backend_for, common_device
 from gpuragged.dtypes import OutOfRangeError, as_dtype, is_float, require_computable, widened
-from gpuragged.ops.nesting import as_operand, common_dtype, peel, renest
+from gpuragged.ops.levels import peel, renest
+from gpuragged.ops.operands import as_operand, common_dtype
 from gpuragged.partition import partition_from_lengths
 from gpuragged.rows.apply import Items, Operand, PerRow, Shared, apply, apply_flat
 from gpuragged.rows.lookup import local_index

@@ -10,12 +10,13 @@ import numpy as np
 
 from gpuragged.backend import Array
 from gpuragged.composite import Composite, as_tensor
-from gpuragged.dispatch import backend_of
 from gpuragged.dtypes import require_computable
-from gpuragged.ops.items import pick_items
+from gpuragged.ops.items import pick_items, pick_numbered
 from gpuragged.ops.levels import with_ragged_rank
-from gpuragged.ops.lines import order_key, refuse_traced, sort_lines
-from gpuragged.partition import RowPartition, partition_from_lengths, uniform_partition
+from gpuragged.ops.lines import order_key, sort_lines
+from gpuragged.ops.masking import cut_before
+from gpuragged.ops.operands import refuse_traced
+from gpuragged.partition import RowPartition, one_row, partition_from_lengths
 from gpuragged.rows import lookup
 from gpuragged.rows.apply import Indexed, Items, PerRow, apply, apply_flat
 from gpuragged.rows.nodes import INT64
@@ -28,19 +29,9 @@ _BYTES_PER_WORD = 7
 _MOST_RANKS = math.isqrt(2**63) - 1  # two fit in a word
 
 
-def one_row(x: Any) -> RowPartition:
-    return uniform_partition(backend_of(x), 1, len(x))
-
-
 def equal_runs(keys: Array, rows: RowPartition) -> tuple[RowPartition, RowPartition]:
     """For sorted rows: the rows cut into runs of equal keys, and those runs cut into items. One sync."""
-    backend = rows.backend
-    is_first, lengths = apply(_first_of_equals, rows, Items(keys))
-    outer = partition_from_lengths(lengths, rows.dtype)
-    (starts,) = backend.compact(is_first, [None], outer.total)
-    with backend.active():
-        splits = backend.xp.concatenate([starts, backend.xp.full(1, rows.total, INT64)])
-    return outer, RowPartition(backend, outer.total, rows.total, splits)
+    return cut_before(rows, *apply(_first_of_equals, rows, Items(keys)))
 
 
 def _first_of_equals(row: Traced) -> tuple[Traced, Traced]:
@@ -126,6 +117,6 @@ def as_numbers(x: Any, operation: str) -> tuple[Any, Callable[[Any], Any]]:
 
     def as_strings(numbers: Any) -> Any:
         own, flat = levels(numbers)
-        return nest(pick_items(strings, pick_items(distinct, flat.reshape(-1))).reshape(flat.shape), own)
+        return nest(pick_numbered(strings, pick_numbered(distinct, flat)), own)
 
     return nest(ranks.reshape(values.shape), partitions), as_strings

@@ -12,7 +12,8 @@ from gpuragged.backend import Array, Runs
 from gpuragged.composite import Composite, to_device
 from gpuragged.dispatch import backend_of, common_device
 from gpuragged.ops.items import move_items, window
-from gpuragged.ops.nesting import as_operand, peel, ragged_rank_of, renest, sizes_of, unnest
+from gpuragged.ops.levels import peel, ragged_rank_of, renest, sizes_of, unnest
+from gpuragged.ops.operands import as_operand
 from gpuragged.ops.picking import Wanted, fetch, found
 from gpuragged.ops.slicing import slice_axis
 from gpuragged.partition import RowPartition, uniform_partition

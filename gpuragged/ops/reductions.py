@@ -13,12 +13,12 @@ import numpy as np
 from gpuragged.arrays import as_axes, as_index_dtype, contiguous
 from gpuragged.backend import Array
 from gpuragged.ops import reducers
-from gpuragged.ops.axes import along_axis, numeric_levels
+from gpuragged.ops.axes import along_axis
 from gpuragged.ops.dims import expand_dims
-from gpuragged.ops.levels import with_ragged_rank
+from gpuragged.ops.levels import Partitions, with_ragged_rank
+from gpuragged.ops.operands import numeric_levels
 from gpuragged.ops.reducers import Reducer, reduce_row
 from gpuragged.ops.regroup import regroup_axes
-from gpuragged.partition import RowPartition
 from gpuragged.rows.apply import Items, apply, apply_on_axes
 from gpuragged.rows.traced import Traced
 from gpuragged.tensor import levels, nest
@@ -53,8 +53,8 @@ def _reduce(reducer: Reducer, x: Any, axis: Any, keepdims: bool, initial: Any = 
 
 
 def _as_levels(
-    partitions: tuple[RowPartition, ...], values: Array, axes: tuple[int, ...]
-) -> tuple[tuple[RowPartition, ...], Array, tuple[int, ...]]:
+    partitions: Partitions, values: Array, axes: tuple[int, ...]
+) -> tuple[Partitions, Array, tuple[int, ...]]:
     """Turns the trailing axes among `axes` into uniform levels."""
     depth = len(partitions)
     trailing = [axis - depth for axis in axes if axis > depth]

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuragged.backend import Array
-from gpuragged.dispatch import backend_of, read_back
+from gpuragged.dispatch import backend_of
 from gpuragged.ops.items import pick_items
-from gpuragged.partition import RowPartition, partition_from_lengths, uniform_partition
-from gpuragged.rows.apply import Indexed, Items, PerRow, apply, apply_flat
-from gpuragged.rows.lookup import load, local_index
+from gpuragged.ops.lines import sort_lines
+from gpuragged.partition import RowPartition, one_row, partition_from_lengths, uniform_partition
+from gpuragged.rows.apply import Indexed, Items, PerRow, apply, apply_flat, reduce_flat
+from gpuragged.rows.lookup import count_from, load, repeated
 from gpuragged.rows.nodes import INT64
 from gpuragged.rows.trace import Table
 from gpuragged.rows.traced import Traced
@@ -28,22 +29,18 @@ class Groups(NamedTuple):
     def by_id(ids: Array, count: int) -> Groups:
         """Item i joins group ids[i], or none if that is negative. Each id is below `count`."""
         backend = backend_of(ids)
-        whole = uniform_partition(backend, 1, len(ids))
-        ordered, order = (backend.empty(ids.shape, INT64) for _ in range(2))
-        backend.sort_rows(ids, whole, False, whole, ordered, order)
-        dropped = read_back(apply(_count_negative, whole, Items(ordered)))[0]
+        ordered, order = sort_lines(ids, one_row(ids))
+        dropped = reduce_flat(_count_negative, Items(ordered))
         splits = backend.empty((count + 1,), INT64)
         backend.splits_from_row_ids(ordered[dropped:], splits)
         return Groups(RowPartition(backend, count, len(ids) - dropped, splits), order[dropped:])
 
     def bounds(self, level: RowPartition) -> tuple[Array, Array]:
         """Where each member starts and stops, the members being rows of `level`."""
-        edges = level.splits[:-1], level.splits[1:]
-        return (
-            edges
-            if self.order is None
-            else (pick_items(edges[0], self.order), pick_items(edges[1], self.order))
-        )
+        starts, stops = level.splits[:-1], level.splits[1:]
+        if self.order is None:
+            return starts, stops
+        return pick_items(starts, self.order), pick_items(stops, self.order)
 
     def absorb(self, level: RowPartition) -> Groups:
         """One level in, on an axis that is reduced: a row's items all join that row's group."""
@@ -51,7 +48,7 @@ class Groups(NamedTuple):
             return Groups(self.rows.compose(level))
         starts, stops = self.bounds(level)
         members = _members(starts, stops)
-        return Groups(self.rows.compose(members), apply(_count_from, members, PerRow(starts)))
+        return Groups(self.rows.compose(members), apply(count_from, members, PerRow(starts)))
 
     def apply(self, function: Callable[..., Any], values: Array, *options: Any) -> Any:
         """A built-in row function on each group."""
@@ -96,17 +93,17 @@ class Columns:
     def as_groups(self) -> Groups:
         """Each column as a group. This sorts an index for every item."""
         members, bases = self._members_and_bases()
-        columns = Groups.by_id(apply(_count_from, members, PerRow(bases)), self.target.total)
+        columns = Groups.by_id(apply(count_from, members, PerRow(bases)), self.target.total)
         if self.groups.order is None:
             return columns
         return columns._replace(
-            order=pick_items(apply(_count_from, members, PerRow(self.starts)), columns.order)
+            order=pick_items(apply(count_from, members, PerRow(self.starts)), columns.order)
         )
 
     def _members_and_bases(self) -> tuple[RowPartition, Array]:
         """The member rows in their groups' order, and each one's first column."""
         members = self.level if self.groups.order is None else _members(self.starts, self.stops)
-        return members, apply(_repeated, self.groups.rows, PerRow(self.target.splits[:-1]))
+        return members, apply(repeated, self.groups.rows, PerRow(self.target.splits[:-1]))
 
 
 def regroup(
@@ -144,14 +141,6 @@ def _count_negative(ids: Traced) -> Traced:
     return (ids < ids.like(0)).sum()
 
 
-def _count_from(first: Traced) -> Traced:
-    return first + local_index(first)
-
-
-def _repeated(value: Traced) -> Traced:
-    return np.full_like(local_index(value), value)
-
-
 def _longest(starts: Traced, stops: Traced) -> Traced:
     return (stops - starts).max(initial=starts.like(0))
 
@@ -163,4 +152,4 @@ def _on_loaded(order: Traced, values: Table, function: Callable[..., Any], *opti
 def _with_column(
     start: Traced, values: Table, base: Traced, columns: Table, function: Callable[..., Any]
 ) -> Any:
-    return function(load(values, _count_from(start)), load(columns, _count_from(base)))
+    return function(load(values, count_from(start)), load(columns, count_from(base)))

@@ -1,7 +1,7 @@
 """Functions that keep a row's length and look along it. Each also works on the row inside `map_rows`.
 
-Where `axis` defaults to None, that is the innermost ragged axis, or axis 0 of a dense array, which then counts
-as one row.
+Where `axis` defaults to None, that is the innermost ragged axis, or axis 0 of a dense array, which then
+counts as one row.
 """
 
 from __future__ import annotations
@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from gpuragged.arrays import as_int
+from gpuragged.arrays import as_distance
 from gpuragged.composite import as_tensor
-from gpuragged.dispatch import backend_of, common_device
+from gpuragged.dispatch import common_device
 from gpuragged.dtypes import promote, sum_dtype, widened
-from gpuragged.ops.axes import along_axis, numeric_levels
-from gpuragged.ops.levels import merge_levels
-from gpuragged.partition import RowPartition, uniform_partition
+from gpuragged.ops.axes import along_axis
+from gpuragged.ops.levels import Partitions, merge_levels
+from gpuragged.ops.operands import numeric_levels
+from gpuragged.partition import RowPartition, one_row
 from gpuragged.rows import lookup
 from gpuragged.rows.along import accumulate, floated, scan
 from gpuragged.rows.apply import Items, PerRow, Shared, apply
@@ -25,8 +26,6 @@ from gpuragged.rows.nodes import BOOL, INT64, ITEM, POSITION, identity
 from gpuragged.rows.trace import TraceError
 from gpuragged.rows.traced import Traced, is_number, lift
 from gpuragged.tensor import levels, nest
-
-_FAR = 2**62  # a shift beyond this means the same, and cannot overflow
 
 
 def _running(row: Traced, ufunc: np.ufunc, exclusive: bool, reverse: bool) -> Traced:
@@ -127,7 +126,7 @@ def shift(x: Any, by: int = 1, fill: Any = None, axis: int | None = None) -> Any
     >>> gr.shift(gr.constant([[1, 2, 3], [4]]), -1, fill=-100)
     <RaggedTensor [[2, 3, -100], [-100]] int64>
     """
-    by = by if isinstance(by, Traced) else max(-_FAR, min(as_int(by, "by"), _FAR))
+    by = by if isinstance(by, Traced) else as_distance(by, "by")
     return along_axis(_shift, x, axis, by, _as_option(fill))
 
 
@@ -159,10 +158,10 @@ def local_index(x: Any) -> Any:
     return nest(evaluate(POSITION, ITEM, _innermost(partitions, values)), partitions)
 
 
-def _innermost(partitions: tuple[RowPartition, ...], values: Any) -> RowPartition:
+def _innermost(partitions: Partitions, values: Any) -> RowPartition:
     if not partitions and not values.ndim:
         raise ValueError("x must have at least one axis")
-    return partitions[-1] if partitions else uniform_partition(backend_of(values), 1, len(values))
+    return partitions[-1] if partitions else one_row(values)
 
 
 def _linear_scan(row: Traced, decay: Any, reverse: bool) -> Traced:
@@ -191,7 +190,7 @@ def linear_scan(x: Any, decay: Any, reverse: bool = False) -> Any:
     return nest(apply(_linear_scan, rows, Items(values), decay, bool(reverse)), partitions)
 
 
-def _decay_operand(decay: Any, partitions: tuple[RowPartition, ...], rows: RowPartition) -> Any:
+def _decay_operand(decay: Any, partitions: Partitions, rows: RowPartition) -> Any:
     own, values = numeric_levels(decay, "decay")
     if not values.ndim:
         return Shared(values)

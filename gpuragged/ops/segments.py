@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from gpuragged.arrays import as_indices, as_int
+from gpuragged.arrays import as_indices, as_int, one_of
 from gpuragged.backend import Array
 from gpuragged.composite import as_tensor
-from gpuragged.dispatch import backend_for, common_device, read_back
+from gpuragged.dispatch import backend_for, common_device
 from gpuragged.dtypes import INT32, as_dtype
 from gpuragged.ops import reducers
-from gpuragged.ops.axes import numeric_levels
-from gpuragged.ops.levels import merge_levels, with_ragged_rank
+from gpuragged.ops.levels import Partitions, merge_levels, unnest, with_ragged_rank
+from gpuragged.ops.operands import numeric_levels
 from gpuragged.ops.reducers import Reducer
 from gpuragged.ops.regroup import Groups, regroup
-from gpuragged.partition import RowPartition, uniform_partition
-from gpuragged.rows.apply import Items, apply, apply_flat
+from gpuragged.partition import one_row
+from gpuragged.rows.apply import Items, apply, apply_flat, reduce_flat
 from gpuragged.rows.nodes import INT64, ROW_NUMBER
 from gpuragged.rows.traced import Traced
-from gpuragged.tensor import levels, nest
+from gpuragged.tensor import nest
 
 
-def _under_ids(data: Any, ids: Any, names: tuple[str, str]) -> tuple[tuple[RowPartition, ...], Array, Array]:
+def _under_ids(data: Any, ids: Any, names: tuple[str, str]) -> tuple[Partitions, Array, Array]:
     """For ids shaped like the leading axes of `data`: its other partitions, its values, and the flat ids."""
     device = common_device(data, ids)
     data, ids = as_tensor(data, device, names[0]), as_tensor(ids, device, names[1])
@@ -32,7 +32,7 @@ def _under_ids(data: Any, ids: Any, names: tuple[str, str]) -> tuple[tuple[RowPa
             f"{names[1]}, of shape {ids.shape}, must match the leading axes of {names[0]}, {data.shape}"
         )
     depth = ids.ndim - 1
-    own, flat_ids = levels(with_ragged_rank(ids, depth))
+    own, flat_ids = unnest(ids, depth)
     partitions, values = numeric_levels(with_ragged_rank(data, depth), names[0])
     merge_levels(partitions[:depth], own, " and ".join(names))
     return partitions[depth:], values, as_indices(flat_ids, device, names[1])
@@ -137,8 +137,7 @@ def bincount(
     array([[1, 0, 2],
            [0, 1, 0]], dtype=int32)
     """
-    if axis not in (None, 0, -1):
-        raise ValueError(f"axis must be None, 0 or -1, not {axis}")
+    one_of(axis, (None, 0, -1), "axis")
     if weights is not None and binary_output:
         raise ValueError("give weights or binary_output, not both")
     backend = backend_for(common_device(arr, weights))
@@ -147,11 +146,9 @@ def bincount(
         raise ValueError(f"with axis=-1, arr must have one or two axes, not {arr.ndim}")
     partitions, values = numeric_levels(with_ragged_rank(arr, arr.ndim - 1), "arr")
     values = values.reshape(-1) if values.dtype.kind == "i" else as_indices(values.reshape(-1), None, "arr")
-    whole = uniform_partition(backend, 1, len(values))
-    size = max(
-        int(read_back(apply(_largest, whole, Items(values)))[0]) + 1,
-        0 if minlength is None else as_int(minlength, "minlength", 0),
-    )
+    whole = one_row(values)
+    size = reduce_flat(_largest, Items(values)) + 1
+    size = size if minlength is None else max(size, as_int(minlength, "minlength", 0))
     size = size if maxlength is None else min(size, as_int(maxlength, "maxlength", 0))
     rows = partitions[0] if axis == -1 and partitions else whole
     out = backend.empty((size,) if rows is whole else (rows.count, size), as_dtype(dtype))

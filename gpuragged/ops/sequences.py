@@ -6,26 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from gpuragged.arrays import as_array, as_indices, as_int
-from gpuragged.composite import as_tensor
-from gpuragged.dispatch import backend_of, common_device, read_back
+from gpuragged.arrays import as_array, as_indices, as_int, one_of
+from gpuragged.backend import Array
+from gpuragged.composite import as_tensor, is_records
+from gpuragged.dispatch import backend_of, common_device
 from gpuragged.dtypes import as_dtype
-from gpuragged.ops.nesting import as_operand, peel, renest, shared_levels, unnest
-from gpuragged.ops.padding import fill_item, pad_rows
+from gpuragged.ops.levels import peel, ragged_rank_of, renest, shared_levels, unnest
+from gpuragged.ops.masking import cut_before
+from gpuragged.ops.operands import as_operand
+from gpuragged.ops.padding import fill_item, pad_rows, with_fill
 from gpuragged.ops.slicing import slice_axis
-from gpuragged.partition import RowPartition, partition_from_lengths, uniform_partition
-from gpuragged.rows.apply import Items, PerRow, apply, apply_flat
+from gpuragged.partition import RowPartition, one_row, uniform_partition
+from gpuragged.rows.apply import Items, PerRow, apply, apply_flat, reduce_flat
 from gpuragged.rows.lookup import local_index
-from gpuragged.rows.nodes import BOOL, INT64
+from gpuragged.rows.nodes import BOOL
 from gpuragged.rows.traced import Traced
 from gpuragged.tensor import RaggedTensor, levels, nest
 
 _SIDES = ("left", "right")
-
-
-def one_of(value: Any, choices: tuple[Any, ...], name: str) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {choices}, not {value!r}")
 
 
 def first_longer(rows: RowPartition, limit: int) -> str:
@@ -62,23 +60,25 @@ def pad(
     x = as_operand(x, common_device(x, value), "x")
     if x.ndim < 2:
         raise ValueError(f"x must have rows to pad, not shape {x.shape}")
-    outer, innermost = peel(x, max(len(peel(x)[0]) - 1, 0))
-    (rows,), values = unnest(innermost, 1)
-    if hasattr(values, "field_names"):
+    (*outer, rows), values = unnest(x, ragged_rank_of(x) or 1)
+    if is_records(values):
         raise TypeError("gr.pad takes one field of a record at a time")
     width = rows.longest if width is None else as_int(width, "width", 0)
     padded_width = _rounded_up(width, multiple_of)
     if rows.longest > width:
         if truncate is None:
             raise ValueError(
-                f'{first_longer(rows, width)}, more than the width of {width}: pass truncate="left" or "right"'
+                f"{first_longer(rows, width)}, more than the width of {width}: "
+                'pass truncate="left" or "right"'
             )
         if truncate == "left" or padded_width > width:  # the mover cuts only at the padded row's end
             kept = slice(-width, None) if truncate == "left" and width else slice(width)
             (rows,), values = levels(slice_axis(RaggedTensor(values, rows), 1, kept))
-    is_zero = type(value) is int and value == 0
-    fill = fill_item(None if is_zero else value, values, "value")
-    return nest(pad_rows(values, rows, padded_width, fill, side == "left"), outer)
+
+    def padded(values: Array, value: Any) -> Array:
+        return pad_rows(values, rows, padded_width, fill_item(value, values, "value"), side == "left")
+
+    return nest(with_fill(padded, values, value, "value"), outer)
 
 
 def _covered(length: Traced, left: bool, dtype: np.dtype) -> Traced:
@@ -111,10 +111,7 @@ def sequence_mask(
     lengths = partitions[-1].lengths if partitions else as_indices(values, None, "lengths")
     backend, flat = backend_of(lengths), lengths.reshape(-1)
     if maxlen is None:
-        whole = uniform_partition(backend, 1, len(flat))
-        maxlen = (
-            partitions[-1].longest if partitions else int(read_back(apply(_largest, whole, Items(flat)))[0])
-        )
+        maxlen = partitions[-1].longest if partitions else reduce_flat(_largest, Items(flat))
     limit = as_int(maxlen, "maxlen", 0)
     width = _rounded_up(limit, multiple_of)
     if width > limit:
@@ -145,12 +142,6 @@ def split_rows(x: Any, starts: Any) -> Any:
     partitions, (values, flags) = shared_levels([x, starts], starts.ndim - 1, "x and starts")
     if flags.dtype != BOOL and flags.size:
         raise TypeError(f"starts must be a bool mask, not {flags.dtype}")
-    backend = backend_of(flags)
-    rows = partitions[-1] if partitions else uniform_partition(backend, 1, len(flags))
-    opens, counts = apply(_openings, rows, Items(as_array(flags, dtype=BOOL)))
-    outer = partition_from_lengths(counts, rows.dtype)
-    splits = backend.empty((outer.total + 1,), INT64)
-    with backend.active():
-        splits[:-1], splits[-1:] = backend.compact(opens, [None], outer.total)[0], rows.total
-    pieces = RowPartition(backend, outer.total, rows.total, splits, dtype=rows.dtype)
+    rows = partitions[-1] if partitions else one_row(flags)
+    outer, pieces = cut_before(rows, *apply(_openings, rows, Items(as_array(flags, dtype=BOOL))))
     return renest(values, (*partitions[:-1], outer, pieces) if partitions else (pieces,))

@@ -15,13 +15,12 @@ from gpuragged import threads
 from gpuragged.composite import Composite
 from gpuragged.dispatch import backend_of
 from gpuragged.ops.items import window
+from gpuragged.ops.levels import peel, ragged_rank_of, renest, with_ragged_rank
 from gpuragged.ops.map_rows import RowCall, TracedRecords, shared_rows
-from gpuragged.ops.nesting import peel, renest, unnest
 from gpuragged.ops.stacking import is_same_kind, python_dtype
 from gpuragged.rows.trace import TraceError
 from gpuragged.rows.traced import Traced, lift
 from gpuragged.structured import StructuredTensor
-from gpuragged.tensor import nest
 
 # Takes a slice of each tensor. Returns the leaves of the user's result, and their structure.
 SliceFunction = Callable[..., tuple[list[Any], Any]]
@@ -37,7 +36,7 @@ def fused(
 
     `dtypes` are those that Python's numbers take in each result, where any are declared.
     """
-    if any(len(peel(x)[0]) > 1 for x in tensors):
+    if any(ragged_rank_of(x) > 1 for x in tensors):
         raise TraceError("its slices are ragged themselves; gr.map_rows works on the innermost rows")
     if not any(isinstance(x, Composite) for x in tensors):
         # As rows, the first axis of the slices reduces and scans within the one kernel.
@@ -51,10 +50,7 @@ def fused(
 
 
 def _as_rows(x: Any) -> Any:
-    if x.ndim < 2 or not x.shape[1]:
-        return x
-    partitions, values = unnest(x, 1)
-    return nest(values, partitions)
+    return x if x.ndim < 2 or not x.shape[1] else with_ragged_rank(x, 1)
 
 
 def _run_traced(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuragged.arrays import as_indices, as_int, contiguous
+from gpuragged.arrays import as_distance, as_indices, contiguous
 from gpuragged.backend import Array, Runs
 from gpuragged.composite import Composite
 from gpuragged.dispatch import backend_of
@@ -15,8 +15,6 @@ from gpuragged.partition import RowPartition, partition_from_lengths, uniform_pa
 from gpuragged.rows.apply import Items, apply_flat
 from gpuragged.rows.nodes import INT64
 from gpuragged.rows.traced import Traced, lift
-
-_FAR = 2**62  # a bound or step beyond this means the same, and cannot overflow
 
 
 def slice_axis(x: Any, axis: int, key: slice) -> Any:
@@ -41,7 +39,7 @@ def slice_axis(x: Any, axis: int, key: slice) -> Any:
 
 
 def _bound(value: Any) -> int:
-    return max(-_FAR, min(as_int(value, "a slice's bound"), _FAR))
+    return as_distance(value, "a slice's bound")
 
 
 def slice_rows(x: Any, start: Any = None, stop: Any = None, step: int = 1) -> Any:

@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuragged.arrays import as_array, as_int
+from gpuragged.arrays import as_array, as_int, one_of
 from gpuragged.backend import Array
 from gpuragged.composite import as_tensor, to_device
 from gpuragged.dispatch import common_device
 from gpuragged.dtypes import is_float, mean_dtype, promote
-from gpuragged.ops.axes import numeric_levels
-from gpuragged.ops.levels import composed, merge_levels, with_ragged_rank
-from gpuragged.ops.lines import Lines, column_numbers, order_key, refuse_traced, sort_lines
-from gpuragged.ops.ranking import as_numbers, one_row
-from gpuragged.partition import RowPartition, partition_from_lengths, uniform_partition
+from gpuragged.ops.levels import Partitions, composed, merge_levels, with_ragged_rank
+from gpuragged.ops.lines import Lines, column_numbers, order_key, sort_lines
+from gpuragged.ops.operands import numeric_levels, refuse_traced
+from gpuragged.ops.ranking import as_numbers
+from gpuragged.partition import RowPartition, one_row, partition_from_lengths, uniform_partition
 from gpuragged.rows import lookup
 from gpuragged.rows.apply import Indexed, Items, PerRow, Shared, apply, apply_flat
 from gpuragged.rows.nodes import FLOAT64, INT64, START
@@ -147,8 +147,7 @@ def searchsorted(sorted_rows: Any, values: Any, side: str = "left") -> Any:
     >>> gr.searchsorted(edges, 20, side="right")
     array([2, 1])
     """
-    if side not in ("left", "right"):
-        raise ValueError(f"side must be 'left' or 'right', not {side!r}")
+    one_of(side, ("left", "right"), "side")
     refuse_traced("searchsorted", sorted_rows, values)
     device = common_device(sorted_rows, values)
     sorted_rows, values = as_tensor(sorted_rows, device, "sorted_rows"), as_tensor(values, device)
@@ -191,7 +190,7 @@ def _queries(
     return composed(cuts[depth:]) if cuts[depth:] else uniform_partition(rows.backend, rows.count, 1), items
 
 
-def _under_one_row(x: Any, ragged_rank: int) -> tuple[tuple[RowPartition, ...], Any]:
+def _under_one_row(x: Any, ragged_rank: int) -> tuple[Partitions, Any]:
     """The levels of `x[None]`, where `x` is given this many partitions; -1 for a scalar."""
     if ragged_rank < 0:
         return (), x[None]

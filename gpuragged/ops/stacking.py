@@ -14,7 +14,8 @@ from gpuragged.dispatch import backend_for
 from gpuragged.dtypes import TEXT, is_float
 from gpuragged.ops.items import join_items
 from gpuragged.ops.joining import stack
-from gpuragged.ops.nesting import as_operand, as_ragged, is_dense, is_python, peel, renest, unnest
+from gpuragged.ops.levels import as_ragged, is_dense, ragged_rank_of, renest, unnest
+from gpuragged.ops.operands import as_operand, is_python
 from gpuragged.partition import RowPartition, partition_from_lengths, uniform_partition
 from gpuragged.rows.nodes import INT64
 from gpuragged.specs import RaggedTensorSpec, Spec, TensorSpec, shapes_agree
@@ -116,7 +117,7 @@ def conformed(x: Any, declared: Declared) -> Any:
     depth = spec.ragged_rank + 1 if isinstance(spec, RaggedTensorSpec) else 0
     if x.ndim <= depth:
         raise ValueError(f"{declared.shape_name} is {spec}, but fn returned rank {x.ndim - 1}")
-    partitions, values = unnest(x, max(depth, len(peel(x)[0])))
+    partitions, values = unnest(x, max(depth, ragged_rank_of(x)))
     inner = values.shape[1:] if is_dense(values) else ()
     sizes = [*map(common_length, partitions), *inner]
     wanted = [None] * len(sizes) if spec.shape is None else list(spec.shape)

@@ -1,6 +1,6 @@
 """NumPy's reductions and scans on traced values.
 
-Along the row they fuse. Along a trailing axis the value is computed first, and a kernel of its own runs there.
+Along the row they fuse. Along a trailing axis the value is computed first, and gets a kernel of its own.
 """
 
 from __future__ import annotations

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuragged.arrays import contiguous
 from gpuragged.backend import Array
-from gpuragged.dispatch import backend_of
+from gpuragged.dispatch import backend_of, read_back
 from gpuragged.partition import RowPartition, uniform_partition
 from gpuragged.rows.nodes import ITEM, ROW, UNIFORM
 from gpuragged.rows.trace import Trace
@@ -139,6 +139,11 @@ def apply_flat(function: Callable[..., Any], *args: Any) -> Any:
     """Runs an elementwise built-in function, whose `Items` all have the same length."""
     array = next(arg.array for arg in args if type(arg) is Items)
     return apply(function, uniform_partition(backend_of(array), 1, len(array)), *args)
+
+
+def reduce_flat(function: Callable[..., Any], *args: Any) -> Any:
+    """A built-in reduction of whole 1-D `Items`, as a Python number. One sync."""
+    return read_back(apply_flat(function, *args))[0]
 
 
 def apply_on_axes(function: Callable[..., Any], array: Array, axes: tuple[int, ...], *options: Any) -> Array:

@@ -20,6 +20,16 @@ def local_index(row: Traced) -> Traced:
     return row.plain(POSITION)
 
 
+def count_from(first: Traced) -> Traced:
+    """first, first + 1, ... along the row."""
+    return first + local_index(first)
+
+
+def repeated(value: Traced) -> Traced:
+    """A row's int64 value, once for each of its items."""
+    return np.full_like(local_index(value), value)
+
+
 def load(table: Table, index: Traced) -> Traced:
     """table[index], or 0 for an int64 index out of range."""
     has_columns = math.prod(table.inner) != 1

@@ -59,7 +59,7 @@ class Program:
                 f"the row function is too large to fuse: the limits are {MAX_NODES} operations and "
                 f"{MAX_OPERANDS} arrays and numbers. Split it into several calls."
             )
-        self.has_columns = any(part.per_column for part in (*self.nodes, *outputs))
+        self.has_columns = any(n.per_column for n in self.nodes) or any(out.per_column for out in outputs)
         self.combines = any(n.op in ("reduce", "scan") for n in self.nodes)
         # A flat program never looks at where rows begin, so it runs without splits.
         self.flat = all(output.per_item for output in outputs) and not any(map(_needs_rows, self.nodes))

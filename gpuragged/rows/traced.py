@@ -134,7 +134,8 @@ class Traced(Operators):
         if (known := FUNCTIONS.get(function.__name__)) is None:
             raise TraceError(
                 f"a row function cannot use np.{function.__name__}: write it with ufuncs, reductions and "
-                "scans, apply the gr function of that name outside, or use gr.map_fn, which takes any function"
+                "scans, apply the gr function of that name outside, or use gr.map_fn, "
+                "which takes any function"
             )
         return known(*args, **kwargs)
 

@@ -1,4 +1,4 @@
-"""NumPy's elementwise functions on traced values: typed by NumPy's rules, built from the IR's few operations."""
+"""NumPy's elementwise functions on traced values: typed by its rules, built from the IR's few operations."""
 
 from __future__ import annotations
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuragged.arrays import as_int
+from gpuragged.arrays import as_int, one_of
 from gpuragged.rows.apply import Items, apply
 from gpuragged.rows.lookup import local_index
 from gpuragged.rows.nodes import INT64
@@ -21,8 +21,7 @@ def length(input: Any, unit: str = "BYTE", name: Any = None) -> Any:
     >>> gr.strings.length(["café", ""]), gr.strings.length(["café", ""], "UTF8_CHAR")
     (array([5, 0]), array([4, 0]))
     """
-    if unit not in ("BYTE", "UTF8_CHAR"):
-        raise ValueError(f'unit must be "BYTE" or "UTF8_CHAR", not {unit!r}')
+    one_of(unit, ("BYTE", "UTF8_CHAR"), "unit")
     partitions, text = text_levels(input)
     lengths = apply(_bytes if unit == "BYTE" else _code_points, text.partition, Items(text.utf8))
     return nest(lengths.reshape(text.shape), partitions)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import gpuragged as gr
-from gpuragged.arrays import as_array, as_axis, contiguous
+from gpuragged.arrays import as_array, as_axis, contiguous, one_of
 from gpuragged.composite import Composite, as_tensor, holds_strings
 from gpuragged.dispatch import backend_of, is_array
 from gpuragged.dtypes import TEXT, as_dtype
@@ -120,8 +120,7 @@ def l2_normalize(x: Any, axis: Any = None, epsilon: float = 1e-12, name: Any = N
 
 
 def _descends(direction: str) -> bool:
-    if direction not in ("ASCENDING", "DESCENDING"):
-        raise ValueError(f'direction must be "ASCENDING" or "DESCENDING", not {direction!r}')
+    one_of(direction, ("ASCENDING", "DESCENDING"), "direction")
     return direction == "DESCENDING"
 
 
