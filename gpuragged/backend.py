@@ -142,6 +142,13 @@ class Backend(Protocol):
         its target row.
         """
 
+    def add_by_id(self, ids: Array, values: Array | None, count: int) -> Array | None:
+        """For each id in range(count), the sum of its 1-D `values`, or how often it occurs if there are none.
+
+        Other ids are left out. With `values` the device may decline, with None, where it could not add them
+        accurately in a fixed order without grouping the ids.
+        """
+
     def sort_rows(
         self,
         values: Array,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuragged.kernels_cpu import compact, move, partition, pool, rows
+from gpuragged.kernels_cpu import compact, move, partition, pool, rows, scatter
 
 _NO_CONTEXT = contextlib.nullcontext()
 
@@ -43,6 +43,7 @@ class CpuBackend:
         sort_rows(*args)
 
     empty = staticmethod(pool.empty)
+    add_by_id = staticmethod(scatter.add_by_id)
     scan_lengths = staticmethod(partition.scan_lengths)
     inspect_splits = staticmethod(partition.inspect_splits)
     splits_from_row_ids = staticmethod(partition.splits_from_row_ids)

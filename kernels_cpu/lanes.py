@@ -19,7 +19,7 @@ from numba.np.numpy_support import as_dtype
 from gpuragged.kernels_cpu import vector_ops
 from gpuragged.kernels_cpu.memory import I32, I64, emitter
 from gpuragged.kernels_cpu.spans import HAS_MASKS as HAS_MASKS
-from gpuragged.kernels_cpu.spans import Batch, BatchType, Pointer, Span, SpanType, span_of
+from gpuragged.kernels_cpu.spans import BATCH, Batch, BatchType, Pointer, Span, SpanType, span_of
 from gpuragged.kernels_cpu.vector import Vector, element_type
 from gpuragged.rows import nodes
 from gpuragged.rows.nodes import BOOL, INT64
@@ -129,6 +129,15 @@ def load_within(pointer: Pointer, offset: ir.Value, span: Span, index: Vector, e
 
 
 @_operation(result=0)
+def load_nearby(pointer: Pointer, offset: ir.Value, rows: Batch) -> Vector:
+    """Each item's neighbour at this offset, and 0 where that is outside its row."""
+    shift = Vector.single(rows.builder, offset, INT64).at_least(-BATCH).at_most(BATCH).astype(np.int32)
+    position = rows.positions(np.int32) + shift.spread(rows.lanes)
+    inside = (position >= 0) & (position < rows.lengths().astype(np.int32).spread(rows.lanes))
+    return inside.choose(rows.load(pointer, offset), 0)
+
+
+@_operation(result=0)
 def gather(pointer: Pointer, index: Vector, extent: ir.Value) -> Vector:
     """The values at `index`, and 0 where that is not in range(extent)."""
     return pointer.gather(index, _below(index, extent))
@@ -201,7 +210,7 @@ def _all_operations() -> dict[str, Any]:
 
 
 _OPERATIONS = _all_operations()
-span1, span4, span8, span16, span64 = map(span_of, (1, 4, 8, 16, 64))
+span1, span4, span8, span16, span32, span64 = map(span_of, (1, 4, 8, 16, 32, 64))
 
 
 def __getattr__(name: str) -> Any:

@@ -1,8 +1,8 @@
 """A row program as Numba source: the loops around its values.
 
-Without columns the lanes run along the rows: eight rows of up to 8 items share a vector, a row of up to 16
-has one, and a longer row is walked once for each stage. With columns the lanes run across those, an item at a
-time. Giant rows have a kernel of their own, which runs one stage on one piece.
+Without columns the lanes run along the rows: eight rows of up to 8 items share a vector, a row of up to 16 or
+64 stays in registers, and a longer row is walked once for each stage. With columns the lanes run across those,
+an item at a time. Giant rows have a kernel of their own, which runs one stage on one piece.
 """
 
 from __future__ import annotations
@@ -78,9 +78,9 @@ class Renderer(Values):
                     "chunk_end = splits[last_row]",
                 )
                 with self.each_row():
-                    if not self.columns:
-                        with self.block(f"if length <= {self.lanes}"):
-                            self.emit("item = start", f"span = span{self.lanes}(length, room_end - start)")
+                    for lanes in () if self.columns else sorted({16, self.lanes}):
+                        with self.block(f"if length <= {lanes}"):
+                            self.emit("item = start", f"span = span{lanes}(length, room_end - start)")
                             self.in_registers()
                             self.emit("continue")
                     with self.block("if length <= giant"):
@@ -144,16 +144,19 @@ class Renderer(Values):
     def each_row(self) -> Iterator[None]:
         """Runs the rows that batches can take, and yields inside a loop over the others."""
         bounds = "start = begin = splits[row]", "end = splits[row + 1]", "length = end - start"
-        if self.columns or any(node.op == "neighbour" for node in self.program.nodes):
+        offsets = {node.args[0] for node in self.program.nodes if node.op == "neighbour"}
+        if self.columns or any(offset.varies for offset in offsets):
             with self.block("for row in range(first_row, last_row)"):
                 self.emit(*bounds, "room_end = chunk_end")
                 yield
             return
+        # A batch reads and writes without masks, so it keeps away from the ends.
+        reaches = sorted(f"abs(number({self.names[offset]}))" for offset in offsets)
+        self.emit(f"margin = max(0, {', '.join(reaches) or 0})", f"last_start = chunk_end - margin - {BATCH}")
+        inside = f"margin <= splits[first] and splits[first + {BATCH - 1}] <= last_start"
         with self.block(f"for first in range(first_row, last_row, {BATCH})"):
             self.emit(f"left = every = (1 << min(last_row - first, {BATCH})) - 1")
-            with self.block(
-                f"if first + {BATCH} <= last_row and splits[first + {BATCH - 1}] + {BATCH} <= chunk_end"
-            ):
+            with self.block(f"if first + {BATCH} <= last_row and {inside}"):
                 self.emit(
                     f"row, item, span, each = first, 0, batch(splits, first), span{BATCH}({BATCH}, {BATCH})"
                 )

@@ -98,6 +98,8 @@ class Values:
         if node.op == "input":
             entry = "item" if node.per_item else "row" if node.varies & ROW else "0"
             return f"load({array}, {self.place(entry, node.per_column, node.per_item)})"
+        if node.op == "neighbour" and self.batched:
+            return f"load_nearby({array}, number({args[0]}), span)"
         if node.op == "neighbour":
             index = f"add(counting(item - start, {self.span(False, True)}), {args[0]})"
             place = self.place(f"(item + number({args[0]}))", node.per_column, True)

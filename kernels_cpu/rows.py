@@ -11,24 +11,29 @@ import numpy as np
 from gpuragged.backend import Rows
 from gpuragged.kernels_cpu.kernel import Compiled, tasks_for
 from gpuragged.kernels_cpu.render import BAND, Renderer, has_state
+from gpuragged.kernels_cpu.spans import HAS_MASKS
 from gpuragged.rows.nodes import Node, identity
 from gpuragged.rows.program import Program
 
 _CHUNK = 1 << 15  # rows plus values in a task; also a giant row's piece
 _GIANT = 4  # chunks: about what a core's cache holds from one stage to the next
 _MIN_PIECE = 256  # items, which keeps the pieces' states a small fraction of wide values
+_LONG_PROGRAM = 40  # nodes, past which wide vectors spill and compile slowly
 _NO_FAILURE = np.iinfo(np.int64).max
 _NOTHING = np.empty(0, np.int64)
 
 
 def _lanes(program: Program, width: int) -> int:
-    if not program.has_columns:
+    if program.has_columns:
+        return 4 if width <= 4 else 16 if width <= 32 else 64
+    # Wider vectors share out a loop's own cost and mispredict less, where their unused lanes are free.
+    if not HAS_MASKS or len(program.nodes) > _LONG_PROGRAM:
         return 16
-    return 4 if width <= 4 else 16 if width <= 32 else 64
+    return 32 if program.flat or any(dtype.itemsize > 4 for dtype in program.arrays.values()) else 64
 
 
 def render_rows(program: Program) -> str:
-    return Renderer(program, 16).whole_rows()
+    return Renderer(program, _lanes(program, 16)).whole_rows()
 
 
 class _Kernels:
@@ -54,6 +59,12 @@ class _Kernels:
         return self._pieces
 
 
+def _kernels(program: Program, lanes: int) -> _Kernels:
+    if (key := ("cpu lanes", lanes)) not in program.compiled:
+        program.compiled[key] = _Kernels(program, lanes)
+    return program.compiled[key]
+
+
 def run_rows(
     program: Program,
     rows: Rows,
@@ -62,9 +73,8 @@ def run_rows(
     scalars: Sequence[np.generic],
     outputs: Sequence[np.ndarray],
 ) -> Sequence[int]:
-    lanes = _lanes(program, width)
-    if (kernels := program.compiled.get(("cpu", lanes))) is None:
-        kernels = program.compiled["cpu", lanes] = _Kernels(program, lanes)
+    if (kernels := program.compiled.get(key := ("cpu", width))) is None:
+        kernels = program.compiled[key] = _kernels(program, _lanes(program, width))
     failures = np.full(len(program.checks), _NO_FAILURE) if program.checks else _NOTHING
     operands = [
         *map(id, arrays),

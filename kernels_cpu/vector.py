@@ -69,6 +69,8 @@ class Vector:
 
     def shuffled(self, sources: Iterable[int], other: Any = 0) -> Vector:
         """Lanes picked from this vector followed by `other`."""
+        if self.dtype == BOOL:  # mask registers cannot be shuffled, and LLVM would go a bit at a time
+            return self.astype(np.uint8).shuffled(sources, self.like(other).astype(np.uint8)) != 0
         order = Vector.of(self.builder, sources, np.int32).value
         return self.holding(self.builder.shuffle_vector(self.value, self.like(other).value, order))
 

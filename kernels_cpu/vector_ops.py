@@ -133,6 +133,8 @@ def _as_if_wider(combiner: str, span: int, x: Vector) -> Vector:
 
 def across(combiner: str, span: int, x: Vector) -> Vector:
     """Each row's `span` lanes combined into one, as a tree."""
+    if x.dtype == nodes.BOOL:
+        return across(combiner, span, x.astype(np.uint8)) != 0
     # For one row it is cheaper to look for NaN once, apart from the tree.
     without_nan = (
         {"maximum": Vector.at_least, "minimum": Vector.at_most}.get(combiner) if span == x.lanes else None

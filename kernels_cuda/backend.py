@@ -119,6 +119,15 @@ class CudaBackend:
         with self.active():
             columns.reduce_columns(self, combiner, values, starts, stops, groups, target, out)
 
+    def add_by_id(self, ids: Array, values: Array | None, count: int) -> Array | None:
+        if values is not None:
+            return None
+        totals = self.empty((count + 1,), np.dtype(np.uint64))  # the last takes the ids that are left out
+        with self.active():
+            totals.fill(0)
+            self.xp.add.at(totals, self.xp.minimum(ids.view(np.uint64), count).view(np.int64), np.uint64(1))
+        return totals[:-1].view(np.int64)
+
     def sort_rows(
         self,
         values: Array,
