@@ -179,7 +179,7 @@ def as_axes(axis: Any, rank: int) -> tuple[int, ...]:
     """Sorted, distinct axes from None (all), an integer or a sequence."""
     if axis is None:
         return tuple(range(rank))
-    listed = axis if isinstance(axis, list | tuple | range) or getattr(axis, "ndim", 0) else (axis,)
+    listed = axis if isinstance(axis, list | tuple | range) or getattr(axis, "ndim", 0) > 0 else (axis,)
     axes = sorted(as_axis(one, rank) for one in listed)
     if len(set(axes)) < len(axes):
         raise ValueError(f"axis {axis} names an axis twice")

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from gpuragged.arrays import as_array
-from gpuragged.composite import Composite, holds_strings, is_records
+from gpuragged.composite import Composite, holds_strings
 from gpuragged.dispatch import common_device, is_array
-from gpuragged.dtypes import TEXT, OutOfRangeError, computes, is_float, number_dtypes, promote
+from gpuragged.dtypes import OutOfRangeError, computes, is_float, number_dtypes, promote
 from gpuragged.ops.broadcast import Broadcast
 from gpuragged.ops.operands import as_operand, first_leaf
 from gpuragged.partition import RowPartition
@@ -20,6 +20,7 @@ from gpuragged.rows.nodes import FLOAT64, INT64
 from gpuragged.rows.traced import Traced, is_number, lift, trace_of
 from gpuragged.shape import DynamicRaggedShape
 from gpuragged.tensor import RaggedTensor, levels, nest
+from gpuragged.text import Text
 
 _KINDS = {bool: 0, int: 1, float: 2}
 _NUMPYS_NUMBERS = (INT64, FLOAT64)
@@ -108,7 +109,7 @@ def _is_scalar(x: Any) -> bool:
 
 
 def _is_text(x: Any) -> bool:
-    return holds_strings(x) or (isinstance(x, Composite) and not is_records(x) and x.dtype == TEXT)
+    return holds_strings(x) or isinstance(levels(x)[1], Text)
 
 
 def _kind(dtype: np.dtype) -> int:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from gpuragged.arrays import as_array, as_indices, one_of
 from gpuragged.composite import as_tensor
 from gpuragged.dispatch import common_device
@@ -16,6 +14,7 @@ from gpuragged.rows import lookup
 from gpuragged.rows.apply import Indexed, Items, apply
 from gpuragged.rows.trace import Table
 from gpuragged.rows.traced import Traced
+from gpuragged.rows.ufuncs import where
 from gpuragged.tensor import nest
 
 
@@ -31,9 +30,9 @@ def _bag(ids: Traced, table: Table, weights: Traced | None, mode: str) -> Traced
         weights = weights.astype(vectors.dtype)
         vectors, share = vectors * weights.with_inner((1,) * len(table.inner)), weights.sum()
     if mode == "max":
-        return np.where(ids.length == ids.length.like(0), zero, vectors.max(0)).astype(dtype)
+        return where(ids.length == ids.length.like(0), zero, vectors.max(0)).astype(dtype)
     total = vectors.sum(0)
-    return (total if mode == "sum" else np.where(share == zero, zero, total / share)).astype(dtype)
+    return (total if mode == "sum" else where(share == zero, zero, total / share)).astype(dtype)
 
 
 def _bags(x: Any, device: str, name: str) -> tuple[Partitions, Any]:

@@ -20,7 +20,8 @@ def map_flat_values(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
     >>> gr.map_flat_values(np.add, gr.constant([[1, 2], [3]]), 10)
     <RaggedTensor [[11, 12], [13]] int64>
     """
-    leaves, structure = optree.tree_flatten((args, kwargs))  # type: ignore[arg-type]
+    arguments: Any = args, kwargs
+    leaves, structure = optree.tree_flatten(arguments)
     ragged = [leaf for leaf in leaves if isinstance(leaf, RaggedTensor)]
     if not ragged:
         return op(*args, **kwargs)
@@ -39,6 +40,5 @@ def map_flat_values(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
             )
         return nest(values, partitions)
 
-    if isinstance(result, tuple | dict):
-        return optree.tree_map(under_rows, result, is_leaf=lambda x: isinstance(x, list))
-    return under_rows(result)
+    is_nest = isinstance(result, tuple | dict)
+    return optree.tree_map(under_rows, result, is_leaf=lambda x: isinstance(x, list) or not is_nest)

@@ -21,6 +21,7 @@ from gpuragged.rows.apply import Indexed, Items, apply_flat
 from gpuragged.rows.nodes import INT64
 from gpuragged.rows.trace import Table
 from gpuragged.rows.traced import Traced
+from gpuragged.rows.ufuncs import full_like
 
 _PARALLEL_COPY_BYTES = 1 << 20
 _AT_POSITION = "at position {item}"
@@ -133,7 +134,7 @@ def check_indices(indices: Array, size: int, name: str) -> None:
 
 
 def _check(index: Traced, size: int, name: str) -> tuple[()]:
-    lookup.require_within(index, np.full_like(index, size), name, _AT_POSITION)
+    lookup.require_within(index, full_like(index, size), name, _AT_POSITION)
     return ()
 
 

@@ -22,6 +22,7 @@ from gpuragged.partition import RowPartition, partition_from_lengths
 from gpuragged.rows.apply import PerRow, apply
 from gpuragged.rows.lookup import local_index
 from gpuragged.rows.traced import Traced
+from gpuragged.rows.ufuncs import where
 from gpuragged.tensor import RaggedTensor
 
 _MAX_TOKENS = 2**31 - 1  # cu_seqlens is int32
@@ -77,7 +78,8 @@ def pack(x: Any, length: int, strategy: str = "best_fit", overflow: str = "error
     length = as_int(length, "length", 1)
     leaves, structure = optree.tree_flatten(x, is_leaf=_is_listed)
     rows, sources = _shared_rows(leaves)
-    values = structure.flatten_up_to(value) if isinstance(value, dict | tuple) else [value] * len(sources)
+    is_nest = isinstance(value, dict | tuple)
+    values = structure.flatten_up_to(value) if is_nest else [value] * len(sources)
     fills = [fill_item(own, source, "value") for own, source in zip(values, sources, strict=True)]
     if rows.longest > length and overflow == "error":
         raise ValueError(
@@ -159,7 +161,8 @@ def _cut(starts: np.ndarray, lengths: np.ndarray, leads: np.ndarray, length: int
 
 def _labels(number: Traced, size: Traced) -> tuple[Traced, Traced]:
     position, zero = local_index(number), number.like(0)
-    return tuple(np.where(position < size, label, zero).astype(INT32) for label in (number, position))
+    is_token = position < size
+    return where(is_token, number, zero).astype(INT32), where(is_token, position, zero).astype(INT32)
 
 
 def unpack(packed: Packed, values: Any = None) -> Any:

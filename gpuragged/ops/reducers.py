@@ -14,6 +14,7 @@ from gpuragged.rows.along import floated
 from gpuragged.rows.apply import Items, apply_flat
 from gpuragged.rows.nodes import BOOL
 from gpuragged.rows.traced import Traced, lift
+from gpuragged.rows.ufuncs import clip, where
 
 
 class Reducer(NamedTuple):
@@ -64,7 +65,7 @@ def _with_initial(best: Traced, ufunc: np.ufunc, initial: Any) -> Traced:
 
 
 def _unless_empty(value: Traced, count: Traced, empty: float) -> Traced:
-    return np.where(count == count.like(0), empty, value)
+    return where(count == count.like(0), empty, value)
 
 
 def _share(
@@ -98,7 +99,7 @@ def _spread(finish: Callable[[Traced], Traced]) -> Callable[[Columns, Array], Ar
 
 def _finite(top: Traced) -> Traced:
     """What to subtract before exp: the maximum, unless that is infinite."""
-    return np.where(np.isfinite(top), top, top.like(0))
+    return where(np.isfinite(top), top, top.like(0))
 
 
 def _exp_below(x: Traced, top: Traced) -> Traced:
@@ -106,7 +107,7 @@ def _exp_below(x: Traced, top: Traced) -> Traced:
 
 
 def _log_above(total: Traced, top: Traced, dtype: np.dtype) -> Traced:
-    return (np.log(total) + _finite(top)).astype(dtype)
+    return (_finite(top) + np.log(total)).astype(dtype)
 
 
 def _logsumexp(x: Traced, axis: Any, keepdims: bool) -> Traced:
@@ -123,7 +124,7 @@ def _logsumexp_of_columns(columns: Columns, values: Array) -> Array:
 
 
 def _dampened(total: Traced, count: Traced, dtype: np.dtype, divisor: Callable[[Traced], Traced]) -> Traced:
-    return (total / divisor(np.maximum(count, count.like(1)).astype(total.dtype))).astype(dtype)
+    return (total / divisor(clip(count, count.like(1), None).astype(total.dtype))).astype(dtype)
 
 
 def _sum_over(divisor: Callable[[Traced], Traced]) -> Reducer:

@@ -25,6 +25,7 @@ from gpuragged.rows.launch import evaluate
 from gpuragged.rows.nodes import BOOL, INT64, ITEM, POSITION, identity
 from gpuragged.rows.trace import TraceError
 from gpuragged.rows.traced import Traced, is_number, lift
+from gpuragged.rows.ufuncs import where
 from gpuragged.tensor import levels, nest
 
 
@@ -134,7 +135,7 @@ def _diff(row: Traced, fill: Any) -> Traced:
     before = lookup.neighbour(row, row.length.like(-1), row.like(0))
     is_first = (lookup.local_index(row) == row.length.like(0)).with_inner((1,) * len(row.inner))
     change = row != before if row.dtype == BOOL else row - before
-    return np.where(is_first, row.like(0) if fill is None else fill, change)
+    return where(is_first, row.like(0) if fill is None else fill, change)
 
 
 def diff(x: Any, fill: Any = None, axis: int | None = None) -> Any:

@@ -20,6 +20,7 @@ from gpuragged.partition import one_row
 from gpuragged.rows.apply import Items, apply, apply_flat, reduce_flat
 from gpuragged.rows.nodes import INT64, ROW_NUMBER
 from gpuragged.rows.traced import Traced
+from gpuragged.rows.ufuncs import where
 from gpuragged.tensor import nest
 
 
@@ -116,7 +117,7 @@ def _largest(values: Traced) -> Traced:
 
 def _bins(row: Traced, size: int) -> Traced:
     value = row.astype(INT64)
-    return np.where(value < size, row.plain(ROW_NUMBER) * size + value, value.like(-1))
+    return where(value < size, row.plain(ROW_NUMBER) * size + value, value.like(-1))
 
 
 def bincount(

@@ -86,7 +86,7 @@ class Recipe:
         if len(self.launches) == 1:
             outputs = self.launches[0][0](rows, operands)
         else:
-            placed = {}
+            placed: dict[int, Array] = {}
             for launch, places in self.launches:
                 placed.update(zip(places, launch(rows, operands), strict=True))
             outputs = [placed[place] for place in range(len(placed))]

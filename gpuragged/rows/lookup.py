@@ -11,7 +11,7 @@ from gpuragged.arrays import as_array, contiguous
 from gpuragged.rows.nodes import COLUMN, INDEX, INT64, ITEM, POSITION, START, UNIFORM, Node, in_order, node
 from gpuragged.rows.trace import Table, TraceError
 from gpuragged.rows.traced import Traced, implements, is_number, lift
-from gpuragged.rows.ufuncs import where
+from gpuragged.rows.ufuncs import full_like, where
 
 OUT_OF_RANGE = "{name} holds {{}} {place}, which is out of range for size {{}}"
 
@@ -27,7 +27,7 @@ def count_from(first: Traced) -> Traced:
 
 def repeated(value: Traced) -> Traced:
     """A row's int64 value, once for each of its items."""
-    return np.full_like(local_index(value), value)
+    return full_like(local_index(value), value)
 
 
 def load(table: Table, index: Traced) -> Traced:

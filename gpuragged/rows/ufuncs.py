@@ -157,7 +157,9 @@ _POWERS: dict[float, Callable[[Traced], Traced]] = {
 def _loop(ufunc: np.ufunc, kinds: tuple[Any, ...], dtype: np.dtype | None) -> tuple[np.dtype, ...]:
     """The dtypes that NumPy computes in, arguments first. A Python number's kind is its type."""
     stand_ins, back = without_bfloat16((*kinds, dtype))
-    fixed = {} if dtype is None else {"signature": (None,) * ufunc.nin + (stand_ins[-1],) * ufunc.nout}
+    fixed: dict[str, Any] = (
+        {} if dtype is None else {"signature": (None,) * ufunc.nin + (stand_ins[-1],) * ufunc.nout}
+    )
     loop = ufunc.resolve_dtypes((*stand_ins[:-1], *(None,) * ufunc.nout), **fixed)
     return tuple(back.get(each, each) for each in loop)
 
@@ -184,8 +186,9 @@ def call(ufunc: np.ufunc, *inputs: Any, dtype: Any = None, **others: Any) -> Any
     if kinds[0] is int or kinds[-1] is int:
         loop = _holding_integers(name, args, loop)
     if name == "power":
-        if is_number(args[1]) and args[1] in _POWERS and (args[1] > 0 or is_float(loop[0])):
-            return _POWERS[args[1]](args[0].astype(loop[0]))
+        exponent: Any = args[1]
+        if is_number(exponent) and exponent in _POWERS and (exponent > 0 or is_float(loop[0])):
+            return _POWERS[exponent](args[0].astype(loop[0]))
         _require_whole_power(args[1], loop[1])
     value = _typed_call(name, loop, *[lift(trace, arg, own) for arg, own in zip(args, loop, strict=False)])
     if dtype is None and all(kind is int for kind in kinds) and loop[-1] == INT64 and ufunc.nout == 1:
