@@ -4,24 +4,42 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import sys
 from collections.abc import Iterator
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from gpuragged.rows.nodes import FLOAT32, FLOAT64, INT64
 
-INT32, FLOAT16, BFLOAT16 = np.dtype("int32"), np.dtype("float16"), np.dtype(ml_dtypes.bfloat16)
-HALVES = (FLOAT16, BFLOAT16)
+INT32, FLOAT16 = np.dtype("int32"), np.dtype("float16")
 TEXT = np.dtypes.StringDType()
-_COMPUTABLE = frozenset([*map(np.dtype, "?bBhHiIqQfd"), *HALVES])
+_COMPUTABLE = frozenset(map(np.dtype, "?bBhHiIqQefd"))  # and bfloat16
 
 _number_dtypes = contextvars.ContextVar("number_dtypes", default=(INT64, FLOAT64))
 
 
 class OutOfRangeError(ValueError, OverflowError):
     """A number does not fit the dtype that it has to take."""
+
+
+def bfloat16() -> np.dtype:
+    """Loaded on first use, since importing ml_dtypes takes longer than all the rest."""
+    import ml_dtypes
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def is_bfloat16(value: object) -> bool:
+    return isinstance(value, np.dtype) and value.type.__name__ == "bfloat16"
+
+
+class _Halves:
+    def __contains__(self, dtype: object) -> bool:
+        return dtype == FLOAT16 or is_bfloat16(dtype)
+
+
+HALVES = _Halves()  # the 16-bit floats
 
 
 @contextlib.contextmanager
@@ -41,14 +59,17 @@ def number_dtypes() -> tuple[np.dtype, np.dtype]:
 
 def as_dtype(dtype: Any) -> np.dtype:
     """A native-endian dtype. Every way to say "strings of any length", TensorFlow's too, gives TEXT."""
-    if (dtype if isinstance(dtype, str) else getattr(dtype, "name", None)) == "string":
+    name = dtype if isinstance(dtype, str) else getattr(dtype, "name", None)
+    if name == "string":
         return TEXT
+    if name == "bfloat16":
+        return bfloat16()
     resolved = np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
     return TEXT if resolved.kind in "UT" else resolved.newbyteorder("=")
 
 
 def is_float(dtype: np.dtype) -> bool:
-    return dtype.kind == "f" or dtype == BFLOAT16
+    return dtype.kind == "f" or is_bfloat16(dtype)
 
 
 def infinity_bits(dtype: np.dtype) -> int:
@@ -57,11 +78,11 @@ def infinity_bits(dtype: np.dtype) -> int:
 
 
 def computes(dtype: np.dtype) -> bool:
-    return dtype in _COMPUTABLE
+    return dtype in _COMPUTABLE or is_bfloat16(dtype)
 
 
 def require_computable(dtype: np.dtype) -> np.dtype:
-    if dtype not in _COMPUTABLE:
+    if dtype not in _COMPUTABLE and not is_bfloat16(dtype):
         raise TypeError(f"cannot compute on {dtype}: only on bool, integers and floats of up to 64 bits")
     return dtype
 
@@ -79,11 +100,16 @@ def mean_dtype(dtype: np.dtype) -> np.dtype:
     return dtype if is_float(dtype) else FLOAT64
 
 
+def float_info(dtype: np.dtype) -> Any:
+    """`np.finfo`, for bfloat16 too."""
+    return (sys.modules["ml_dtypes"] if is_bfloat16(dtype) else np).finfo(dtype)
+
+
 def finite_range(dtype: np.dtype) -> tuple[Any, Any]:
     if dtype.kind == "b":
         return False, True
     if is_float(dtype):
-        highest = float(ml_dtypes.finfo(dtype).max)
+        highest = float(float_info(dtype).max)
         return -highest, highest
     return np.iinfo(dtype).min, np.iinfo(dtype).max
 
@@ -91,10 +117,10 @@ def finite_range(dtype: np.dtype) -> tuple[Any, Any]:
 def without_bfloat16(operands: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[np.dtype, np.dtype]]:
     """NumPy has no rules for bfloat16, so it borrows float16's. Returns the stand-ins, and the way back."""
     dtypes = [operand for operand in operands if isinstance(operand, np.dtype)]
-    if BFLOAT16 not in dtypes:
+    if not any(map(is_bfloat16, dtypes)):
         return operands, {}
-    stand_in, back = (FLOAT32, {}) if FLOAT16 in dtypes else (FLOAT16, {FLOAT16: BFLOAT16})
-    return tuple(stand_in if isinstance(x, np.dtype) and x == BFLOAT16 else x for x in operands), back
+    stand_in, back = (FLOAT32, {}) if FLOAT16 in dtypes else (FLOAT16, {FLOAT16: bfloat16()})
+    return tuple(stand_in if is_bfloat16(x) else x for x in operands), back
 
 
 def promote(*operands: Any) -> np.dtype:

@@ -102,9 +102,10 @@ def test_subpackages_and_the_version_load_on_first_use(tmp_path):
     (record / "METADATA").write_text("Name: gpuragged\nVersion: 9.9\n")
     code = f"""
 import sys, gpuragged as gr
-assert not {{"gpuragged.data", "gpuragged.tf"}} & set(sys.modules)
+assert not {{"gpuragged.data", "gpuragged.tf", "ml_dtypes"}} & set(sys.modules)
 sys.path.insert(0, {str(tmp_path)!r})
 assert gr.__version__ == "9.9"
+assert gr.constant([[1.5]], "bfloat16").dtype.name == "bfloat16"
 assert gr.data.Dataset and gr.tf.ragged and gr.strings.split
 assert "exp" in gr.__all__ and all(hasattr(gr, name) for name in gr.__all__)
 """

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from gpuragged.arrays import as_array, contiguous
 from gpuragged.dispatch import backend_for
-from gpuragged.dtypes import BFLOAT16, INT32, number_dtypes
+from gpuragged.dtypes import INT32, bfloat16, number_dtypes
 from gpuragged.interop.arrow_out import DTYPE_KEY, SIZE_KEY, SPLITS_KEY, Notes, require_shallow
 from gpuragged.interop.layouts import under
 from gpuragged.interop.nulls import NullError, in_field, in_rows, own_fills, require_distinct
@@ -185,7 +185,7 @@ def _flat(array: pa.Array, notes: Notes, fill: Any) -> Any:
     if missing is not None:
         values = np.where(missing, np.zeros((), values.dtype), values)
     if noted == "bfloat16" and pa.types.is_float32(array.type):
-        values = _restored(values, BFLOAT16)
+        values = _restored(values, bfloat16())
     elif noted.startswith(("datetime64", "timedelta64")) and values.dtype.kind in "mM":
         values, fill = _restored(values, np.dtype(noted)), fill if _fills_values(fill) else "NaT"
     if missing is not None:

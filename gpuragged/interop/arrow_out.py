@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpuragged.composite import to_device
-from gpuragged.dtypes import BFLOAT16, INT32
+from gpuragged.dtypes import INT32, is_bfloat16
 from gpuragged.interop.nulls import in_field
 from gpuragged.partition import RowPartition
 from gpuragged.structured import StructuredTensor
@@ -137,7 +137,7 @@ def _fixed_size_rows(values: Any, count: int, size: int) -> tuple[pa.Array, Note
 def _flat(values: np.ndarray) -> tuple[pa.Array, Notes]:
     dtype = values.dtype
     noted = {DTYPE_KEY: dtype.name.encode()}
-    if dtype == BFLOAT16:
+    if is_bfloat16(dtype):
         return pa.array(values.astype(np.float32)), noted
     if dtype.kind in "biuf" and dtype.itemsize <= 8:
         return pa.array(values), {}

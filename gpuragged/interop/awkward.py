@@ -8,7 +8,7 @@ import awkward as ak
 
 from gpuragged.arrays import as_array
 from gpuragged.dispatch import backend_of
-from gpuragged.dtypes import BFLOAT16
+from gpuragged.dtypes import is_bfloat16
 from gpuragged.interop.arrow import from_arrow
 from gpuragged.interop.layouts import rows_at_offsets, rows_at_starts, under
 from gpuragged.ops.items import take_items, window
@@ -80,7 +80,7 @@ def _layout(x: Any) -> Any:
     if isinstance(x, Text | StructuredTensor | RaggedTensor):
         rows, (values,) = x._parts()
         return _lists(_layout(values), rows)
-    if x.dtype == BFLOAT16:
+    if is_bfloat16(x.dtype):
         raise TypeError("Awkward has no bfloat16: cast to float32 first")
     return nodes.NumpyArray(x)
 

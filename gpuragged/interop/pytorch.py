@@ -10,7 +10,7 @@ import torch
 from gpuragged.arrays import as_array
 from gpuragged.backend import Array
 from gpuragged.dispatch import backend_of
-from gpuragged.dtypes import BFLOAT16
+from gpuragged.dtypes import bfloat16, is_bfloat16
 from gpuragged.interop.layouts import rows_at_offsets, rows_at_starts
 from gpuragged.ops.construct import constant
 from gpuragged.structured import StructuredTensor, under
@@ -38,7 +38,7 @@ def from_torch(tensor: torch.Tensor) -> Any:
 def _array(tensor: torch.Tensor) -> Array:
     tensor = tensor.resolve_conj().resolve_neg()
     if tensor.dtype == torch.bfloat16:  # NumPy takes it only as bits
-        return as_array(tensor.view(torch.int16), name="the tensor").view(BFLOAT16)
+        return as_array(tensor.view(torch.int16), name="the tensor").view(bfloat16())
     return as_array(tensor, name="the tensor")
 
 
@@ -63,7 +63,7 @@ def to_torch(x: Any, offsets: dict[Any, torch.Tensor] | None = None) -> Any:
 
 
 def _tensor(array: Array) -> torch.Tensor:
-    if array.dtype == BFLOAT16:
+    if is_bfloat16(array.dtype):
         return _tensor(array.view(np.int16)).view(torch.bfloat16)
     if isinstance(array, np.ndarray):  # torch has no read-only tensors
         return torch.from_numpy(array if array.flags.writeable else array.copy())

@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
 
-import ml_dtypes
 import numpy as np
 
 from gpuragged.backend import Array
 from gpuragged.dispatch import backend_of, cached_on_device, transfer
+from gpuragged.dtypes import float_info
 from gpuragged.rows.apply import Indexed, Items, apply_flat
 from gpuragged.rows.lookup import load
 from gpuragged.rows.nodes import INT64
@@ -89,7 +89,7 @@ def _nearest(
     bits = _rounded(whole - below, scale, inexact, dtype)
     in_doubt = (bits != _rounded(whole + above, scale, inexact, dtype)) & (significand != word(0))
 
-    quiet, sign = word(ml_dtypes.finfo(dtype).nmant - 1), word(8 * dtype.itemsize - 1)
+    quiet, sign = word(float_info(dtype).nmant - 1), word(8 * dtype.itemsize - 1)
     bits = where(significand == word(0), word(0), bits)
     bits = bits | nan.astype(UINT64) << quiet | negative.astype(UINT64) << sign
     return bits.astype(f"u{dtype.itemsize}"), in_doubt | ~valid
@@ -116,7 +116,7 @@ def _high_product(left: Traced, right: Traced) -> Traced:
 
 def _rounded(whole: Traced, scale: Traced, inexact: Traced, dtype: np.dtype) -> Traced:
     """The bits of the float nearest whole * 2**scale, or a little more if `inexact`. `whole` is >= 2**62."""
-    info, word, number = ml_dtypes.finfo(dtype), whole.like, scale.like
+    info, word, number = float_info(dtype), whole.like, scale.like
     top_bit = number(62) + (whole >> word(63)).astype(INT64)
     above_subnormal = scale + top_bit - number(info.minexp)
     # One bit more than the float has, to round by. A subnormal has fewer.
@@ -131,7 +131,7 @@ def _rounded(whole: Traced, scale: Traced, inexact: Traced, dtype: np.dtype) -> 
 
 def settle(numbers: Array, places: Array, strings: Sequence[str]) -> None:
     """Moves each float at `places` one step from zero if its string is nearer to that one."""
-    backend, info = backend_of(numbers), ml_dtypes.finfo(numbers.dtype)
+    backend, info = backend_of(numbers), float_info(numbers.dtype)
     with backend.active():
         all_bits = numbers.view(f"u{numbers.dtype.itemsize}")
         settled = []

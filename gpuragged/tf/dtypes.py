@@ -18,7 +18,7 @@ class DType(enum.Enum):
     int8, int16, int32, int64 = map(np.dtype, ("int8", "int16", "int32", "int64"))
     uint8, uint16, uint32, uint64 = map(np.dtype, ("uint8", "uint16", "uint32", "uint64"))
     float16, float32, float64 = map(np.dtype, ("float16", "float32", "float64"))
-    bfloat16 = _dtypes.BFLOAT16
+    bfloat16 = _dtypes.bfloat16()
     complex64, complex128 = map(np.dtype, ("complex64", "complex128"))
     string = _dtypes.TEXT
 
