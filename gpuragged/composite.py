@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _NUMPY_MAX_AXES = 64
 
 
-class Composite(abc.ABC):
+class Composite:  # not an abc.ABC, whose isinstance costs a small operation a tenth of its time
     """A sequence of items made of other tensors. Whatever moves items works on any subclass."""
 
     __slots__ = ()
@@ -45,7 +45,7 @@ class Composite(abc.ABC):
     def _rebuilt(self, count: int, partition: RowPartition | None, children: Sequence[Any]) -> Self:
         """A tensor of this kind with `count` items, from parts that are known to fit."""
 
-    def _require_joinable(self, other: Self) -> None:  # noqa: B027 (only records have anything to check)
+    def _require_joinable(self, other: Self) -> None:
         """Raises unless the children of both stand for the same things."""
 
     def to(self, device: Any) -> Self:

@@ -83,7 +83,8 @@ def computes(dtype: np.dtype) -> bool:
 
 def require_computable(dtype: np.dtype) -> np.dtype:
     if dtype not in _COMPUTABLE and not is_bfloat16(dtype):
-        raise TypeError(f"cannot compute on {dtype}: only on bool, integers and floats of up to 64 bits")
+        advice = "; for times, use x.with_flat_values(x.flat_values.view('int64'))" * (dtype.kind in "mM")
+        raise TypeError(f"cannot compute on {dtype}: only on bool, integers and floats{advice}")
     return dtype
 
 

@@ -1,8 +1,8 @@
 """A row program as Numba source: the loops around its values.
 
 Without columns the lanes run along the rows: eight rows of up to 8 items share a vector, a row of up to 16 or
-64 stays in registers, and a longer row is walked once for each stage. With columns the lanes run across those,
-an item at a time. Giant rows have a kernel of their own, which runs one stage on one piece.
+64 stays in registers, and a longer one is walked once for each stage. With columns the lanes run across
+those, an item at a time. Giant rows have a kernel of their own, which runs one stage on one piece.
 """
 
 from __future__ import annotations

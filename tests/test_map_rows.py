@@ -238,3 +238,13 @@ def test_a_rows_bits_depend_on_neither_its_neighbours_nor_the_threads(device):
             assert [own[1] for own in bits([np.full(1, np.nan, np.float32), row])] == [
                 own[i] for own in together
             ]
+
+
+def test_less_common_spellings(device):
+    def fn(row):
+        holes = np.where(row > 5, np.nan, row)
+        shares = row * (1 / row.size), row / np.maximum(row.size, 1), row * -(row.size - 0.5)
+        means = np.nansum(holes), np.nanmean(holes), np.average(row, weights=abs(row) + 1)
+        return *shares, *means, np.isclose(row, 3.00001), row.sum(0, np.float64), round(row.max() / 3, 1)
+
+    check(fn, ragged([3, 1, 40], device=device))

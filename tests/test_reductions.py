@@ -187,3 +187,14 @@ def test_bincount(device, x, limit):
 def test_bincount_refuses_negative_values(device):
     with pytest.raises(ValueError, match="holds -2 at position 1"):
         gr.bincount(gr.constant([[1, -2]]).to(device))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_many_sums_by_id(dtype):
+    ids, values = np.random.default_rng(0).integers(-1, 50, 600_000), random_values(600_000, dtype)
+    sums = gr.unsorted_segment_sum(values, ids, 51)
+    assert sums.dtype == values.sum().dtype
+    assert_same(sums, np.bincount(ids + 1, values, 52)[1:])
+    assert_same(gr.bincount(ids + 1), np.bincount(ids + 1))
+    with pytest.raises(ValueError, match="does not fit in int8"):
+        gr.bincount(ids + 1, dtype="int8")

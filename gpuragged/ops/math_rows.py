@@ -23,7 +23,7 @@ def _typed(
 
     @functools.wraps(formula)
     def typed(*operands: Any) -> Traced:
-        kinds = (0 if type(x) is Size else x if is_number(x) else x.dtype for x in operands)
+        kinds = (x.zero if type(x) is Size else x if is_number(x) else x.dtype for x in operands)
         trace, dtype = trace_of(*operands), result_dtype(promote(*kinds))
         wide = widened(dtype)
         return formula(*(lift(trace, x, wide).astype(wide) for x in operands)).astype(dtype)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-import numpy as np
-
-from gpuragged.arrays import as_indices, as_int, one_of
+from gpuragged.arrays import as_indices, as_int, convert, one_of
 from gpuragged.backend import Array
 from gpuragged.composite import as_tensor
-from gpuragged.dispatch import backend_for, common_device
+from gpuragged.dispatch import backend_for, backend_of, common_device
 from gpuragged.dtypes import INT32, as_dtype
 from gpuragged.ops import reducers
 from gpuragged.ops.levels import Partitions, merge_levels, unnest, with_ragged_rank
@@ -45,10 +44,19 @@ def _below(ids: Traced, count: int) -> tuple[()]:
     return ()
 
 
+def _sums(ids: Array, values: Array | None, count: int) -> Array:
+    """With no values, the counts."""
+    is_flat = values is None or values.ndim == 1
+    sums = backend_of(ids).add_by_id(ids, values, count) if is_flat else None
+    return reducers.SUM(Groups.by_id(ids, count), values) if sums is None else sums
+
+
 def _by_segment(reducer: Reducer, data: Any, segment_ids: Any, num_segments: Any) -> Any:
     partitions, values, ids = _under_ids(data, segment_ids, ("data", "segment_ids"))
     count = as_int(num_segments, "num_segments", 0)
     apply_flat(_below, Items(ids), count)
+    if reducer is reducers.SUM and not partitions:
+        return _sums(ids, values, count)
     kept, meeting = regroup(Groups.by_id(ids, count), partitions, [False] * len(partitions))
     return nest(reducer(meeting, values), kept)
 
@@ -147,23 +155,18 @@ def bincount(
         raise ValueError(f"with axis=-1, arr must have one or two axes, not {arr.ndim}")
     partitions, values = numeric_levels(with_ragged_rank(arr, arr.ndim - 1), "arr")
     values = values.reshape(-1) if values.dtype.kind == "i" else as_indices(values.reshape(-1), None, "arr")
-    whole = one_row(values)
-    size = reduce_flat(_largest, Items(values)) + 1
-    size = size if minlength is None else max(size, as_int(minlength, "minlength", 0))
+    found = reduce_flat(_largest, Items(values)) + 1
+    size = found if minlength is None else max(found, as_int(minlength, "minlength", 0))
     size = size if maxlength is None else min(size, as_int(maxlength, "maxlength", 0))
-    rows = partitions[0] if axis == -1 and partitions else whole
-    out = backend.empty((size,) if rows is whole else (rows.count, size), as_dtype(dtype))
-    bins = apply(_bins, rows, Items(values), size)
+    by_row = axis == -1 and bool(partitions)
+    shape = (partitions[0].count, size) if by_row else (size,)
+    if by_row or size < found or values.dtype != INT64:
+        values = apply(_bins, partitions[0] if by_row else one_row(values), Items(values), size)
+    if weights is not None:
+        weights = as_tensor(weights, backend.device, "weights")
+        if weights.ndim != arr.ndim:
+            raise ValueError(f"weights, of shape {weights.shape}, must have the shape of arr, {arr.shape}")
+        return _sums(values, _under_ids(weights, arr, ("weights", "arr"))[1], math.prod(shape)).reshape(shape)
+    counts = _sums(values, None, math.prod(shape)).reshape(shape)
     with backend.active():
-        if weights is not None:
-            weights = as_tensor(weights, backend.device, "weights")
-            if weights.ndim != arr.ndim:
-                raise ValueError(
-                    f"weights, of shape {weights.shape}, must have the shape of arr, {arr.shape}"
-                )
-            _, flat_weights, _ = _under_ids(weights, arr, ("weights", "arr"))
-            return reducers.SUM(Groups.by_id(bins, out.size), flat_weights).reshape(out.shape)
-        counts = backend.xp.zeros(out.size + 1, np.uint64)  # the last takes the values that are left out
-        backend.xp.add.at(counts, bins, np.uint64(1))
-        out[...] = (counts[:-1] > 0 if binary_output else counts[:-1]).reshape(out.shape)
-    return out
+        return convert(counts > 0 if binary_output else counts, as_dtype(dtype), "the count")

@@ -105,7 +105,7 @@ def reduce(
 
 
 def _register_reduction(ufunc: np.ufunc, *names: str) -> None:
-    implements(*names)(lambda x, axis=None, **options: reduce(ufunc, x, axis, **options))
+    implements(*names)(lambda x, axis=None, *dtype, **options: reduce(ufunc, x, axis, *dtype, **options))
 
 
 _register_reduction(np.add, "sum")
@@ -149,6 +149,29 @@ def _var(
 def _std(x: Traced, axis: Any = None, dtype: Any = None, **options: Any) -> Traced:
     x, dtype = floated(x, dtype)
     return np.sqrt(x.var(axis, **options)).astype(dtype)
+
+
+@implements("average")
+def _average(x: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Traced:
+    if weights is None:
+        return _mean(x, axis, keepdims=keepdims)
+    weighted = x * weights
+    if x.ndim != np.ndim(weights):
+        raise TraceError("a row function's np.average needs weights with the axes of the values")
+    shares = full_like(weighted, weights)
+    return weighted.sum(axis, keepdims=keepdims) / shares.sum(axis, keepdims=keepdims)
+
+
+@implements("nansum")
+def _nansum(x: Traced, axis: Any = None, *, keepdims: bool = False) -> Traced:
+    return x.sum(axis, keepdims=keepdims, where=x == x)
+
+
+@implements("nanmean")
+def _nanmean(x: Traced, axis: Any = None, *, keepdims: bool = False) -> Traced:
+    x, dtype = floated(x)
+    count = (x == x).sum(axis, keepdims=keepdims)
+    return (_nansum(x, axis, keepdims=keepdims) / count.astype(x.dtype)).astype(dtype)
 
 
 @implements("norm")

@@ -143,7 +143,7 @@ class Traced(Operators):
     mean, var, std, dot = _method("mean"), _method("var"), _method("std"), _method("dot")
     any, all, argmax, argmin = _method("any"), _method("all"), _method("argmax"), _method("argmin")
     cumsum, cumprod, clip, round = _method("cumsum"), _method("cumprod"), _method("clip"), _method("round")
-    __getitem__ = _method("getitem")
+    __getitem__, __round__ = _method("getitem"), _method("round")
 
     __bool__ = _refusal(
         "`if`, `and`, `or`, min() or max() on its values", "write np.where, &, | or row.max()"
@@ -170,9 +170,29 @@ class Traced(Operators):
 
 
 class Size(Traced):
-    """`row.size`, which promotes as the Python int that it is on a real row."""
+    """`row.size` and arithmetic on it, which promote as the Python numbers that they are on a real row."""
 
     __slots__ = ()
+
+    @property
+    def zero(self) -> int | float:
+        """A Python number of this kind."""
+        return self.dtype.type(0).item()
+
+
+def _staying_python(name: str) -> Callable[..., Traced]:
+    def operator(size: Size, *others: Any) -> Traced:
+        value = getattr(Traced, name)(size, *others)
+        is_python = all(is_number(other) or type(other) is Size for other in others)
+        return Size(size.trace, *value.result) if is_python else value
+
+    return operator
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+    for _method_name in (f"__{_name}__", f"__r{_name}__"):
+        setattr(Size, _method_name, _staying_python(_method_name))
+Size.__neg__ = _staying_python("__neg__")  # type: ignore[method-assign]
 
 
 class _MissingMethodError(TraceError, AttributeError):

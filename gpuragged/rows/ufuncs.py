@@ -47,7 +47,7 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Traced:
         raise TraceError("a row function cannot use np.where(mask) alone: give both values, or use gr.where")
     trace = trace_of(condition, x, y)
     x, y = (value if is_number(value) else lift(trace, value) for value in (x, y))
-    dtype = promote(*(0 if type(v) is Size else v if is_number(v) else v.dtype for v in (x, y)))
+    dtype = promote(*(v.zero if type(v) is Size else v if is_number(v) else v.dtype for v in (x, y)))
     x, y = (lift(trace, value, dtype).astype(dtype).astype(widened(dtype)) for value in (x, y))
     return primitive("where", lift(trace, condition).astype(BOOL), x, y).astype(dtype)
 
@@ -166,7 +166,7 @@ def _loop(ufunc: np.ufunc, kinds: tuple[Any, ...], dtype: np.dtype | None) -> tu
 
 def _kind(value: Any) -> Any:
     if type(value) is Size:
-        return int
+        return type(value.zero)
     return value.dtype if isinstance(value, Traced) else BOOL if type(value) is bool else type(value)
 
 
@@ -190,10 +190,7 @@ def call(ufunc: np.ufunc, *inputs: Any, dtype: Any = None, **others: Any) -> Any
         if is_number(exponent) and exponent in _POWERS and (exponent > 0 or is_float(loop[0])):
             return _POWERS[exponent](args[0].astype(loop[0]))
         _require_whole_power(args[1], loop[1])
-    value = _typed_call(name, loop, *[lift(trace, arg, own) for arg, own in zip(args, loop, strict=False)])
-    if dtype is None and all(kind is int for kind in kinds) and loop[-1] == INT64 and ufunc.nout == 1:
-        return Size(trace, *value.result)
-    return value
+    return _typed_call(name, loop, *[lift(trace, arg, own) for arg, own in zip(args, loop, strict=False)])
 
 
 def _holding_integers(name: str, args: list[Any], loop: tuple[np.dtype, ...]) -> tuple[np.dtype, ...]:
@@ -267,6 +264,12 @@ def _nan_to_num(
     lowest, highest = finite_range(x.dtype)
     finite = where(x == np.inf, highest if posinf is None else posinf, x)
     return where(x != x, nan, where(x == -np.inf, lowest if neginf is None else neginf, finite))
+
+
+@implements("isclose")
+def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Traced:
+    close = (abs(a * 1.0 - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+    return close | ((a != a) & (b != b)) if equal_nan else close
 
 
 @implements("full_like")
