@@ -65,6 +65,8 @@ def backend_for(device: str) -> Backend:
 
 
 def backend_of(*values: Any) -> Backend:
+    if len(values) == 1 and type(values[0]) is np.ndarray:
+        return backend_for("cpu")
     return backend_for(common_device(*values))
 
 

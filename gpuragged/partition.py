@@ -43,7 +43,7 @@ class RowPartition:
     ) -> None:
         """Checks nothing, and keeps `splits`. The `from_` constructors are the public way in."""
         self.backend, self.count, self.total, self.uniform = backend, count, total, uniform
-        self.dtype = dtype if max(count, total) <= _MAX_INT32 else INT64
+        self.dtype = dtype if count <= _MAX_INT32 >= total else INT64
         self.plans: dict[Any, Any] = {}
         self._splits = splits if splits is None else _frozen(splits)
         self._longest = longest if uniform is None else uniform * (count > 0)
@@ -343,14 +343,14 @@ def uniform_partition(backend: Backend, count: int, length: int, dtype: np.dtype
 
 def one_row(x: Any) -> RowPartition:
     """All the items of a tensor as one row."""
-    return uniform_partition(backend_of(x), 1, len(x))
+    return RowPartition(backend_of(x), 1, len(x), uniform=len(x))
 
 
 def partition_from_lengths(
     lengths: Array, dtype: np.dtype = INT64, on_negative: Callable[[int], Exception] | None = None
 ) -> RowPartition:
     """From contiguous int64 lengths, in one sync. A planner can flag a bad row with a negative length."""
-    backend = backend_for(common_device(lengths))
+    backend = backend_of(lengths)
     splits = backend.empty((len(lengths) + 1,), INT64)
     _, total, longest, bad_row = backend.scan_lengths(lengths, splits)
     if bad_row >= 0:

@@ -50,6 +50,8 @@ def _append(out: Elements, to: int, limit: int, x: Any, flags: Bytes, item: int,
     """Writes the flagged lanes of `x` from out[to] on, and returns where they end."""
     kept = _flags_at(flags, item, span)
     count = number(count_set(kept))
+    prefetch(out, to + _AHEAD // 2)
+    prefetch(flags, item + 4 * _AHEAD)
     store(out, to, span16(count, limit - to), compress(x, kept))
     return to + count
 
@@ -62,6 +64,7 @@ def _keep_words(
     for item in range(task * chunk, end, 16):
         span = span16(end - item, end - item)
         prefetch(source, item + _AHEAD)
+        prefetch(source, item + _AHEAD + 8)
         to = _append(out, to, limit, load(source, item, span), flags, item, span)
 
 

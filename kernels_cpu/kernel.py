@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import inspect
+import operator
 import struct
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -64,7 +65,7 @@ class Kernel:
         self._module, self._name = function.__module__, function.__name__
         self._kinds = [p.annotation for p in inspect.signature(function).parameters.values()][1:]
         self._typed = [i for i, kind in enumerate(self._kinds) if kind == "Elements"]
-        self._is_array = [kind != "int" for kind in self._kinds]
+        self._encoders = [int if kind == "int" else id for kind in self._kinds]
         self._pack = struct.Struct(f"{len(self._kinds)}q").pack
         self._variant = functools.cache(self._compile)
 
@@ -83,10 +84,8 @@ class Kernel:
 
     def __call__(self, tasks: int, *args: Any) -> None:
         if tasks:
-            frame = self._pack(
-                *[id(a) if array else a for a, array in zip(args, self._is_array, strict=True)]
-            )
-            self._variant(*[args[i].dtype for i in self._typed])(tasks, frame)
+            variant = self._variant(*[args[i].dtype for i in self._typed]) if self._typed else self._variant()
+            variant(tasks, self._pack(*map(operator.call, self._encoders, args)))
 
 
 def tasks_for(size: int, per_task: int) -> int:

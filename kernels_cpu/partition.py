@@ -51,7 +51,7 @@ def scan_lengths(lengths: np.ndarray, splits: np.ndarray) -> Summary:
 
 def _read(extremes: np.ndarray) -> tuple[int, bool]:
     found = extremes.tolist()
-    return max(found[::2], default=0), any(found[1::2])
+    return (max(found[::2]), any(found[1::2])) if found else (0, False)
 
 
 @Kernel

@@ -76,12 +76,8 @@ def run_rows(
     if (kernels := program.compiled.get(key := ("cpu", width))) is None:
         kernels = program.compiled[key] = _kernels(program, _lanes(program, width))
     failures = np.full(len(program.checks), _NO_FAILURE) if program.checks else _NOTHING
-    operands = [
-        *map(id, arrays),
-        *[len(arrays[i]) for i in kernels.table_places],
-        *scalars,
-        *map(id, outputs),
-    ]
+    extents = [len(arrays[i]) for i in kernels.table_places] if kernels.table_places else ()
+    operands = (*map(id, arrays), *extents, *scalars, *map(id, outputs))
     chunk, bands = (_CHUNK, 1) if width == 1 else (_CHUNK // min(width, BAND), tasks_for(width, BAND))
     if program.flat:
         frame = kernels.pack(

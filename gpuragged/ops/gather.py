@@ -9,7 +9,7 @@ import numpy as np
 from gpuragged.arrays import as_axis, as_indices, as_int
 from gpuragged.backend import Array, Runs
 from gpuragged.composite import Composite
-from gpuragged.dispatch import backend_of, common_device
+from gpuragged.dispatch import backend_of, common_device, is_array
 from gpuragged.dtypes import INT32
 from gpuragged.ops.dims import expand_dims
 from gpuragged.ops.items import move_items, take_items
@@ -58,6 +58,9 @@ def gather(
             raise TraceError("a row function can gather only along axis 0: apply gr.gather outside it")
         look_up = lookup.item_at if isinstance(params, Traced) else lookup.gather
         return look_up(params, indices)
+    picks_rows = type(params) is RaggedTensor and not axis and not batch_dims
+    if picks_rows and is_array(indices) and indices.ndim == 1:  # the usual case, with the least overhead
+        return take_items(params, as_indices(indices, params.device, "indices"))
     params, indices = _operands(params, indices)
     given = as_int(batch_dims, "batch_dims")
     batch_dims = given + indices.ndim if given < 0 else given

@@ -34,6 +34,8 @@ def getitem(x: Any, key: Any) -> Any:
     """
     if type(key) is int and x.ndim:
         return _at(x, 0, key)
+    if type(key) is tuple and len(key) == 2 and type(key[0]) is type(key[1]) is slice and x.ndim > 1:
+        return slice_axis(slice_axis(x, 0, key[0]), 1, key[1])
     if isinstance(key, list) and not (key and all(isinstance(flag, bool | np.bool_) for flag in key)):
         raise TypeError(
             "x[[i, j]] means rows i and j in NumPy, but item (i, j) in TensorFlow: "

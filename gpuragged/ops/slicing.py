@@ -19,7 +19,9 @@ from gpuragged.rows.traced import Traced, lift
 
 def slice_axis(x: Any, axis: int, key: slice) -> Any:
     """x[:, ..., key], with `key` at a non-negative `axis`."""
-    start, stop, step = (None if part is None else _bound(part) for part in (key.start, key.stop, key.step))
+    if key.start is key.stop is key.step is None and isinstance(x, Composite):
+        return x
+    start, stop, step = map(_bound, (key.start, key.stop, key.step))
     if step == 0:
         raise ValueError("a slice's step cannot be 0")
     if not isinstance(x, Composite):
@@ -38,8 +40,8 @@ def slice_axis(x: Any, axis: int, key: slice) -> Any:
     return x if (start or 0, stop, step or 1) == (0, None, 1) else _slice_each(x, start, stop, step or 1)
 
 
-def _bound(value: Any) -> int:
-    return as_distance(value, "a slice's bound")
+def _bound(value: Any) -> Any:
+    return None if value is None else as_distance(value, "a slice's bound")
 
 
 def slice_rows(x: Any, start: Any = None, stop: Any = None, step: int = 1) -> Any:
@@ -50,14 +52,14 @@ def slice_rows(x: Any, start: Any = None, stop: Any = None, step: int = 1) -> An
     """
     if not isinstance(x, Composite) or x._parts()[0] is None:
         raise TypeError(f"x must be a ragged tensor, not {type(x).__name__}")
-    if (step := _bound(step)) == 0:
+    if (step := as_distance(step, "step")) == 0:
         raise ValueError("step cannot be 0")
     return _slice_each(x, _row_bounds(x, start, "start"), _row_bounds(x, stop, "stop"), step)
 
 
 def _row_bounds(x: Any, value: Any, name: str) -> Any:
     if value is None or np.ndim(value) == 0:
-        return None if value is None else _bound(value)
+        return _bound(value)
     bounds = as_indices(value, x.device, name)
     if bounds.shape != (len(x),):
         raise ValueError(f"{name} must have one entry for each of {len(x)} rows, not shape {bounds.shape}")

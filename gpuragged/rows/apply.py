@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,12 +12,13 @@ import numpy as np
 from gpuragged.arrays import contiguous
 from gpuragged.backend import Array
 from gpuragged.dispatch import backend_of, read_back
-from gpuragged.partition import RowPartition, uniform_partition
+from gpuragged.partition import RowPartition, one_row, uniform_partition
 from gpuragged.rows.nodes import ITEM, ROW, UNIFORM
 from gpuragged.rows.trace import Trace
 from gpuragged.rows.traced import Traced, lift
 
 _CACHE_SIZE = 4096
+_ARRAY, _NONE = itertools.repeat("array"), itertools.repeat(None)  # to map getattr over the arguments
 
 
 class Operand:
@@ -71,7 +73,7 @@ class Recipe:
     """A traced function that returns a value or a sequence of them."""
 
     def __init__(self, function: Callable[..., Any], rows: RowPartition, args: Sequence[Any]) -> None:
-        trace = Trace(rows, _arrays_of(args))
+        trace = Trace(rows, list(map(getattr, args, _ARRAY, _NONE)))
         stand_ins = (a.stand_in(trace, i) if isinstance(a, Operand) else a for i, a in enumerate(args))
         returned = function(*stand_ins)
         self.single = not isinstance(returned, tuple | list)
@@ -80,7 +82,7 @@ class Recipe:
         self.captured, self.extents = trace.operands[len(args) :], trace.extents
 
     def __call__(self, rows: RowPartition, args: Sequence[Any]) -> Any:
-        operands = _arrays_of(args) + self.captured
+        operands = [*map(getattr, args, _ARRAY, _NONE), *self.captured]
         for slot, table in self.extents:
             operands[slot] = np.int64(len(operands[table]))
         if len(self.launches) == 1:
@@ -100,10 +102,6 @@ class Recipe:
             a is b or (a.shape == b.shape and bool(((a == b) | ((a != a) & (b != b))).all()))
             for a, b in zip(self.captured, other.captured, strict=True)
         )
-
-
-def _arrays_of(args: Sequence[Any]) -> list[Any]:
-    return [arg.array if isinstance(arg, Operand) else None for arg in args]
 
 
 _recipes: dict[Any, Recipe] = {}
@@ -137,8 +135,11 @@ def apply(function: Callable[..., Any], rows: RowPartition, *args: Any) -> Any:
 
 def apply_flat(function: Callable[..., Any], *args: Any) -> Any:
     """Runs an elementwise built-in function, whose `Items` all have the same length."""
-    array = next(arg.array for arg in args if type(arg) is Items)
-    return apply(function, uniform_partition(backend_of(array), 1, len(array)), *args)
+    for arg in args:
+        if type(arg) is Items:
+            rows = one_row(arg.array)
+            return recipe_for(function, rows, args)(rows, args)
+    raise TypeError("apply_flat needs some Items")
 
 
 def reduce_flat(function: Callable[..., Any], *args: Any) -> Any:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -42,6 +43,13 @@ class Check(NamedTuple):
     shown: tuple[Node, ...]
 
 
+def _picker(slots: list[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """Takes these slots from the operands, without a Python call."""
+    if len(slots) > 1:
+        return operator.itemgetter(*slots)
+    return operator.itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
+
+
 class Launch:
     """One kernel call: results and checks that have one width, or no columns."""
 
@@ -52,21 +60,19 @@ class Launch:
         self.width = max((result.width for result in (*results, *(c.holds for c in checks))), default=1)
         outputs = tuple(result.output for result in results)
         self.program = lower(outputs, tuple(check.holds.node for check in checks), reverse)
-        self._scalar_slots = [scalar.slot for scalar in self.program.scalars]
+        self._arrays = _picker(list(self.program.arrays))
+        self._scalars = _picker([scalar.slot for scalar in self.program.scalars])
 
     def __call__(self, rows: RowPartition, operands: Sequence[Any]) -> list[Array]:
-        backend = rows.backend
-        outputs = [
-            backend.empty((rows.total if per_item else rows.count, *inner), value.dtype)
-            for value, per_item, inner in self.results
-        ]
+        backend, outputs = rows.backend, []
+        for value, per_item, inner in self.results:
+            outputs.append(backend.empty((rows.total if per_item else rows.count, *inner), value.dtype))
         if self.width and rows.count:
-            arrays = [operands[slot] for slot in self.program.arrays]
-            scalars = [operands[slot] for slot in self._scalar_slots]
+            arrays, scalars = self._arrays(operands), self._scalars(operands)
             failures = backend.run_rows(self.program, rows, self.width, arrays, scalars, outputs)
-            for check, where in zip(self.checks, failures, strict=True):
+            for place, where in enumerate(failures):
                 if where >= 0:
-                    raise self._error(check, where, rows, operands)
+                    raise self._error(self.checks[place], where, rows, operands)
         return outputs
 
     def _error(self, check: Check, where: int, rows: RowPartition, operands: Sequence[Any]) -> Exception:
