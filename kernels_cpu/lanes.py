@@ -129,6 +129,16 @@ def load_within(pointer: Pointer, offset: ir.Value, span: Span, index: Vector, e
 
 
 @_operation(result=0)
+def load_entry(pointer: Pointer, offset: ir.Value, span: Span, index: ir.Value, extent: ir.Value) -> Vector:
+    """Consecutive values, or 0 if `index` is not in range(extent). Unlike a mask, a branch delays no load."""
+    builder = span.builder
+    slot = cgutils.alloca_once_value(builder, Vector.of(builder, [0] * span.lanes, pointer.dtype).value)
+    with builder.if_then(builder.icmp_unsigned("<", index, extent), likely=True):
+        builder.store(span.load(pointer, offset).value, slot)
+    return Vector(builder, builder.load(slot), pointer.dtype)
+
+
+@_operation(result=0)
 def load_nearby(pointer: Pointer, offset: ir.Value, rows: Batch) -> Vector:
     """Each item's neighbour at this offset, and 0 where that is outside its row."""
     shift = Vector.single(rows.builder, offset, INT64).at_least(-BATCH).at_most(BATCH).astype(np.int32)

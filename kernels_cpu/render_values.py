@@ -107,7 +107,7 @@ class Values:
         index, extent = args[0], f"{array}_extent"
         if not node.detail[1]:
             return f"gather({array}, {index}, {extent})"
-        return f"load_within({array}, number({index}) * width + column, span, {index}, {extent})"
+        return f"load_entry({array}, number({index}) * width + column, span, number({index}), {extent})"
 
     def neutral(self, node: Node) -> str:
         return literal(0 if node.detail == "linear" else identity(node.detail, node.dtype), node.dtype)

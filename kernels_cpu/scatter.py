@@ -7,11 +7,13 @@ import numpy as np
 from gpuragged.dtypes import sum_dtype
 from gpuragged.kernels_cpu import pool
 from gpuragged.kernels_cpu.kernel import Elements, Kernel, Longs, tasks_for
+from gpuragged.kernels_cpu.memory import prefetch
 from gpuragged.rows.nodes import FLOAT32, FLOAT64
 
 _MIN_ITEMS = 1 << 16  # for each task
 _ITEMS_PER_ENTRY = 4  # at least, so that the tables stay small beside the input
 _MAX_TASKS = 64
+_AHEAD = 32  # items
 _ONE = np.ones(1, np.int64)
 
 
@@ -20,6 +22,7 @@ def _add(
     task: int, ids: Longs, total: int, chunk: int, values: Elements, stride: int, tables: Elements, count: int
 ) -> None:
     for item in range(task * chunk, min((task + 1) * chunk, total)):
+        prefetch(tables, task * count + ids[min(item + _AHEAD, total - 1)])
         if 0 <= ids[item] < count:
             tables[task * count + ids[item]] += values[item * stride]
 
@@ -34,5 +37,9 @@ def add_by_id(ids: np.ndarray, values: np.ndarray | None, count: int) -> np.ndar
     tables = pool.empty((max(tasks, 1), count), FLOAT64 if dtype == FLOAT32 else dtype)
     tables.fill(0)
     _add(tasks, ids, len(ids), chunk, terms, values is not None, tables, count)
+    sums = pool.empty((count,), dtype)
     with np.errstate(all="ignore"):
-        return (tables[0] if len(tables) == 1 else tables.sum(0)).astype(dtype, copy=False)
+        for table in tables[1:]:
+            tables[0] += table
+        sums[:] = tables[0]
+    return sums
