@@ -26,6 +26,7 @@ _POINTERS = ("splits", "failures", "pieces")
 _SETTLE_EVERY = 16  # vectors that a float sum takes in before it joins its compensated total
 _AHEAD = 2048  # bytes between a load and its prefetch
 _IDS_AHEAD = 16
+_CACHED = 1 << 20  # bytes of a table that needs no prefetch
 _COSTLY = set(FLOATING) - {"floor", "ceil", "trunc", "rint", "copysign", "divide"}
 _IMPORTS = """from math import inf, nan
 from numba import boolean, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64
@@ -208,9 +209,10 @@ class Renderer(Values):
         ids = load.args[0].args[0] if load.args[0].op == "cast" else load.args[0]
         if ids.op == "input" and ids.per_item and ids.dtype.kind in "iu":
             later = f"{self.arrays[ids.slot]}[min(item + {_IDS_AHEAD}, room_end - 1)]"
-            self.emit(f"soon = int64({later}) * width + column")
-            lines = range(0, self.lanes + 1, 64 // load.dtype.itemsize)
-            self.emit(*(f"prefetch({self.arrays[load.slot]}, soon + {lane})" for lane in lines))
+            table, lines = self.arrays[load.slot], range(0, self.lanes + 1, 64 // load.dtype.itemsize)
+            with self.block(f"if {table}_extent * width > {_CACHED // load.dtype.itemsize}"):
+                self.emit(f"soon = int64({later}) * width + column")
+                self.emit(*(f"prefetch({table}, soon + {lane})" for lane in lines))
 
     def walk(self, stage: Stage, from_memory: bool, in_piece: bool = False) -> None:
         """One pass over the items from `begin` to `end`."""

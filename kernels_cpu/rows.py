@@ -25,7 +25,7 @@ _NOTHING = np.empty(0, np.int64)
 
 def _lanes(program: Program, width: int) -> int:
     if program.has_columns:
-        return 4 if width <= 4 else 16 if width <= 32 else 64
+        return next((lanes for lanes in (4, 16, 32) if width <= lanes), 64)
     # Wider vectors share out a loop's own cost and mispredict less, where their unused lanes are free.
     if not HAS_MASKS or len(program.nodes) > _LONG_PROGRAM:
         return 16

@@ -92,12 +92,10 @@ class Span:
         self._access(lambda: pointer.store(offset, x), lambda: pointer.store_masked(offset, x, self.active()))
 
     def _access(self, whole: Callable[[], None], masked: Callable[[], None]) -> None:
-        """Where masks are not free, touches the whole vector if there is room."""
+        """A full vector needs no mask. Where masks are slow, neither does one that has room."""
         if self.lanes == 1:
             return whole()
-        if HAS_MASKS:
-            return masked()
-        fits = self.builder.icmp_signed(">=", self.room, I64(self.lanes))
+        fits = self.builder.icmp_signed(">=", self.count if HAS_MASKS else self.room, I64(self.lanes))
         with self.builder.if_else(fits, likely=True) as (roomy, tight):
             with roomy:
                 whole()
