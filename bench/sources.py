@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import sys
 import sysconfig
 from collections.abc import Callable
 from pathlib import Path
@@ -183,12 +184,18 @@ def _choose_column(schema: Any, column: str | None, path: Path) -> str:
     return column
 
 
+def _without_nulls(array: Any, what: str) -> Any:
+    if array.null_count:
+        print(f"leaving out {array.null_count:,} null {what}(s)", file=sys.stderr)
+    return array.drop_null()
+
+
 def _column_rows(column: Any) -> Rows:
     """The innermost rows. Nulls are left out, since only the rows' sizes and spread matter here."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    column = column.drop_null()
+    column = _without_nulls(column, "row")
     if _is_text(column.type):
         text = column.cast(pa.large_binary()).combine_chunks()
         splits = splits_of(pc.binary_length(text).to_numpy())
@@ -198,6 +205,6 @@ def _column_rows(column: Any) -> Rows:
     if _has_rows(items.type):
         return _column_rows(items)
     valid_before = splits_of(items.is_valid().to_numpy())
-    values = items.drop_null().to_numpy()
+    values = _without_nulls(items, "value").to_numpy()
     values = values.astype(np.float32) if values.dtype == np.float16 else values
     return Rows(values, valid_before[splits_of(pc.list_value_length(column).to_numpy())])

@@ -45,7 +45,7 @@ def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 def _reused(size: int) -> mmap.mmap | None:
-    for block in sorted(reversed(_idle.copy()), key=len):  # the latest may still be in cache
+    for block in reversed(_idle.copy()):  # the latest may still be in cache
         if size <= len(block) <= size * 1.25 + _PAGE:
             with contextlib.suppress(ValueError):  # another thread took it
                 _idle.remove(block)
