@@ -82,7 +82,7 @@ class Recipe:
         self.captured, self.extents = trace.operands[len(args) :], trace.extents
 
     def __call__(self, rows: RowPartition, args: Sequence[Any]) -> Any:
-        operands = [*map(getattr, args, _ARRAY, _NONE), *self.captured]
+        operands: list[Any] = [*map(getattr, args, _ARRAY, _NONE), *self.captured]
         for slot, table in self.extents:
             operands[slot] = np.int64(len(operands[table]))
         if len(self.launches) == 1:
