@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -75,6 +76,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (UsageError, MemoryError) as error:
         print(f"gpuragged: {error}", file=sys.stderr)
         return 2
+    except BrokenPipeError:  # as in `gpuragged bench | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except KeyboardInterrupt:
         return 130
     return 0

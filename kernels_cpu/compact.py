@@ -94,7 +94,7 @@ def compact(flags: np.ndarray, sources: Sequence[np.ndarray | None]) -> list[np.
     tasks = tasks_for(len(flags), chunk)
     offsets = np.zeros(tasks + 1, np.int64)
     _count(tasks, flags, len(flags), chunk, offsets)
-    count = np.cumsum(offsets, out=offsets).item(-1)
+    count = np.add.accumulate(offsets, out=offsets).item(-1)
 
     def kept(source: np.ndarray | None) -> np.ndarray:
         if source is None:

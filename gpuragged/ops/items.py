@@ -140,6 +140,8 @@ def _check(index: Traced, size: int, name: str) -> tuple[()]:
 
 def keep_items(x: Any, flags: Array, count: int | None = None) -> Any:
     """x[flags], for 1-D bool flags. Knowing the `count` of set flags saves a sync."""
+    if not isinstance(x, Composite):
+        return backend_of(x, flags).compact(flags, [x], count)[0]
     leaves = _leaves(x)
     arrays = [leaf for leaf in leaves if not isinstance(leaf, Composite)]
     needs_indices = len(arrays) < len(leaves) or not leaves

@@ -19,6 +19,7 @@ from gpuragged.partition import RowPartition, partition_from_lengths
 from gpuragged.rows.apply import Items, apply
 from gpuragged.rows.nodes import BOOL, INT64
 from gpuragged.rows.traced import Traced
+from gpuragged.tensor import RaggedTensor
 
 
 def boolean_mask(data: Any, mask: Any, name: Any = None) -> Any:
@@ -30,6 +31,10 @@ def boolean_mask(data: Any, mask: Any, name: Any = None) -> Any:
     >>> gr.boolean_mask(x, [True, True, False])
     <RaggedTensor [[1, 5], []] int64>
     """
+    if type(data) is type(mask) is RaggedTensor and mask.ndim == 2 and mask.dtype == BOOL:
+        # The usual case, with the least overhead.
+        kept = kept_rows(data.partition.merge(mask.partition, "data and mask"), mask.values)
+        return RaggedTensor(keep_items(data.values, mask.values, kept.total), kept)
     data, mask = _operands(data, mask, "data")
     partitions, (values, flags) = shared_levels([data, mask], mask.ndim - 1, "data and mask")
     if not partitions:
