@@ -15,7 +15,7 @@ from gpuragged.dispatch import backend_for
 
 Key = TypeVar("Key", bound=Hashable)
 _SHORTEST_SAMPLE, _MOST_CALLS = 2e-3, 200
-_ONE_SAMPLE = 3  # a call this many times longer than its allowance is not repeated
+_ONE_SAMPLE = 1.0  # seconds: a longer call is not repeated
 
 
 class Effort(NamedTuple):
@@ -84,7 +84,7 @@ def race(entries: dict[Key, Entry], device: str, effort: Effort) -> dict[Key, Ti
     for _ in range(effort.rounds):
         for key, entry in entries.items():
             taken = samples[key]
-            if entry.estimate > _ONE_SAMPLE * effort.seconds:
+            if entry.estimate > _ONE_SAMPLE:
                 taken[:] = [entry.estimate]
             elif len(taken) < 3 or sum(taken) < effort.seconds:
                 time.sleep(effort.pause if device == "cpu" else 0)
