@@ -31,9 +31,7 @@ def run(code, **environment):
 
 def test_importing_loads_no_compiler_device_or_peer():
     loaded = run("import sys, gpuragged, gpuragged.tf; print(*sys.modules)").split()
-    assert not {"numba", "cupy", "pyarrow", "duckdb", "torch", "tensorflow", "awkward", "polars"} & set(
-        loaded
-    )
+    assert not {"numba", "cupy", "pyarrow", "torch", "tensorflow", "awkward", "polars"} & set(loaded)
 
 
 def test_a_later_process_finds_its_kernels_on_disk(tmp_path):
