@@ -11,9 +11,7 @@ from typing import Any
 
 from gpuragged.dispatch import INSTALL_CUDA, best_device, cuda_problem
 
-_PACKAGES = (
-    r"gpuragged|numpy|numba|pyarrow|awkward|polars|torch|tensorflow(.cpu)?|(cupy|cudf|cuda.cccl).*"
-)
+_PACKAGES = r"gpuragged|numpy|numba|pyarrow|awkward|polars|torch|tensorflow(.cpu)?|(cupy|cudf|cuda.cccl).*"
 
 
 def _processor() -> str:
