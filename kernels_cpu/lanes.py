@@ -19,7 +19,6 @@ from numba.np.numpy_support import as_dtype
 from gpuragged.kernels_cpu import vector_ops
 from gpuragged.kernels_cpu.memory import I32, I64, emitter
 from gpuragged.kernels_cpu.spans import BATCH, Batch, BatchType, Pointer, Span, SpanType, span_of
-from gpuragged.kernels_cpu.spans import HAS_MASKS as HAS_MASKS
 from gpuragged.kernels_cpu.vector import Vector, element_type
 from gpuragged.rows import nodes
 from gpuragged.rows.nodes import BOOL, INT64

@@ -71,18 +71,13 @@ def memcpy(_: Any, target: Any, source: Any, count: Any) -> Any:
     return signature
 
 
-def _atomic(operation: str) -> Any:
-    def update(_: Any, pointer: Any, index: Any, value: Any) -> Any:
-        @emitter(types.int64, pointer, types.int64, types.int64)
-        def signature(_: Any, builder: Any, base: Any, index: Any, value: Any) -> Any:
-            return builder.atomic_rmw(operation, builder.gep(base, [index]), value, "monotonic")
+@intrinsic
+def atomic_add(_: Any, pointer: Any, index: Any, value: Any) -> Any:
+    @emitter(types.int64, pointer, types.int64, types.int64)
+    def signature(_: Any, builder: Any, base: Any, index: Any, value: Any) -> Any:
+        return builder.atomic_rmw("add", builder.gep(base, [index]), value, "monotonic")
 
-        return signature
-
-    return intrinsic(update)
-
-
-atomic_add, atomic_min, atomic_max = _atomic("add"), _atomic("min"), _atomic("max")
+    return signature
 
 
 @intrinsic

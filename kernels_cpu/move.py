@@ -10,8 +10,9 @@ from numba import int64, uint8
 from gpuragged.arrays import as_words
 from gpuragged.backend import Rows, Runs
 from gpuragged.kernels_cpu.kernel import Bytes, Elements, Kernel, Longs, first_above, inline, tasks_for
-from gpuragged.kernels_cpu.lanes import HAS_MASKS, flipped, load, span1, span16, span64, store
+from gpuragged.kernels_cpu.lanes import flipped, load, span1, span16, span64, store
 from gpuragged.kernels_cpu.memory import advance, data_of, memcpy, prefetch
+from gpuragged.kernels_cpu.spans import HAS_MASKS
 
 _CHUNK_BYTES = 1 << 17
 _MEMCPY_BYTES = 1024  # from here on the C library's call pays for itself

@@ -1,4 +1,4 @@
-"""Memory for large results. The system zeroes fresh pages, which costs a streaming kernel half its time.
+"""Memory for large results. The system zeroes fresh pages, which slows a streaming kernel.
 
 So a block whose arrays are gone waits here for the next result of about its size. While it waits the system
 may take its pages back whenever it needs them.

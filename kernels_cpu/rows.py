@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuragged.backend import Rows
 from gpuragged.kernels_cpu.kernel import Compiled, tasks_for
-from gpuragged.kernels_cpu.render import BAND, Renderer, has_state
+from gpuragged.kernels_cpu.render import BAND, COMMON, Renderer, has_state
 from gpuragged.kernels_cpu.spans import HAS_MASKS
 from gpuragged.rows.nodes import Node, identity
 from gpuragged.rows.program import Program
@@ -49,7 +49,7 @@ class _Kernels:
             for n in program.scalars
         )
         self.pack = struct.Struct(
-            f"={8 + len(program.arrays) + len(program.tables)}q{scalars}{len(program.outputs)}q"
+            f"={len(COMMON) + len(program.arrays) + len(program.tables)}q{scalars}{len(program.outputs)}q"
         ).pack
 
     @property

@@ -18,9 +18,10 @@ from numba.np.numpy_support import as_dtype
 
 from gpuragged.kernels_cpu import lanes
 from gpuragged.kernels_cpu.kernel import Elements, inline
-from gpuragged.kernels_cpu.lanes import HAS_MASKS, lanewise, load, number, span16
+from gpuragged.kernels_cpu.lanes import lanewise, load, number, span16
 from gpuragged.kernels_cpu.memory import I32, I64, call, emitter
 from gpuragged.kernels_cpu.sort_network import LANES
+from gpuragged.kernels_cpu.spans import HAS_MASKS
 from gpuragged.kernels_cpu.vector import Vector, type_suffix
 from gpuragged.kernels_cpu.vector_ops import compress, count_set
 from gpuragged.rows.nodes import BOOL, INT64

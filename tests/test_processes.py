@@ -89,7 +89,7 @@ from_the_end = np.concatenate([row[::-1].cumsum()[::-1] for row in rows])
 assert np.array_equal(gr.cumsum(x, 1, reverse=True).values, from_the_end)
 assert np.array_equal(gr.gather(x, np.arange(9_000)[::-1]).values, np.concatenate(rows[::-1]))
 assert np.array_equal(x.to_tensor(-1), [np.pad(row, (0, 39 - len(row)), constant_values=-1) for row in rows])
-from gpuragged.kernels_cpu.lanes import HAS_MASKS
+from gpuragged.kernels_cpu.spans import HAS_MASKS
 print(HAS_MASKS)
 """
     assert run(PRELUDE + code, NUMBA_CPU_NAME="generic") == "False\n"
